@@ -1,0 +1,145 @@
+//go:build linux && (amd64 || arm64) && !nocuda
+
+package cudart
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// oldestDriver is CUDA 12.0, in the driver's own numbering.
+const oldestDriver = 12000
+
+// library is a loaded and initialised libcuda. It is never unloaded: the driver runs threads of its own.
+type library struct {
+	version int
+	addr    [symbolCount]uintptr
+}
+
+func loadLibrary(path string) (*library, error) {
+	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	if err != nil {
+		if strings.Contains(err.Error(), path+": cannot open shared object file: No such file") {
+			return nil, fmt.Errorf("%w: the NVIDIA driver (%s) is not installed, or not on the library path", driver.ErrNoGPU, path)
+		}
+		return nil, fmt.Errorf("the NVIDIA driver is installed but does not load: %w", err)
+	}
+	l := &library{}
+	if err := l.checkVersion(handle); err != nil {
+		return nil, err
+	}
+	if err := l.resolve(handle); err != nil {
+		return nil, err
+	}
+	err = l.call(cuInit, 0)
+	if hasCode(err, driver.CodeNoDevice) {
+		return nil, fmt.Errorf("%w: the NVIDIA driver sees no device (check CUDA_VISIBLE_DEVICES): %w", driver.ErrNoGPU, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the NVIDIA driver does not start (check nvidia-smi): %w", err)
+	}
+	return l, nil
+}
+
+func (l *library) checkVersion(handle uintptr) error {
+	getVersion, err := purego.Dlsym(handle, "cuDriverGetVersion")
+	if err != nil {
+		return missingSymbol("cuDriverGetVersion")
+	}
+	var version int32
+	switch code := invoke(getVersion, uintptr(unsafe.Pointer(&version))); {
+	case code == driver.CodeStubLibrary:
+		return fmt.Errorf("libcuda is the toolkit's link-time stub, not the NVIDIA driver: take its stubs folder off LD_LIBRARY_PATH: %w",
+			&driver.Error{Call: "cuDriverGetVersion", Code: code, Name: "CUDA_ERROR_STUB_LIBRARY"})
+	case code != 0:
+		return fmt.Errorf("the NVIDIA driver does not give its version: %w", l.failure("cuDriverGetVersion", code))
+	case version < oldestDriver:
+		return fmt.Errorf("the NVIDIA driver is too old: it supports CUDA %s, and Braid needs %s (driver 525) or later",
+			versionString(int(version)), versionString(oldestDriver))
+	}
+	l.version = int(version)
+	return nil
+}
+
+func (l *library) resolve(handle uintptr) error {
+	getProc, err := purego.Dlsym(handle, "cuGetProcAddress_v2")
+	if err != nil {
+		return missingSymbol("cuGetProcAddress_v2")
+	}
+	for i, s := range symbols {
+		if s.version <= l.version {
+			var status int32
+			// A failure leaves the address null, and so may a success.
+			invoke(getProc, uintptr(unsafe.Pointer(cString(s.name))), uintptr(unsafe.Pointer(&l.addr[i])),
+				uintptr(s.version), 0, uintptr(unsafe.Pointer(&status)))
+		}
+		if l.addr[i] == 0 && !s.optional {
+			return missingSymbol(s.name)
+		}
+	}
+	return nil
+}
+
+func missingSymbol(name string) error {
+	return fmt.Errorf("the NVIDIA driver lacks the function %s: it is incomplete or damaged, so reinstall it", name)
+}
+
+func versionString(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
+
+// invoke calls a C function that takes only integers and pointers, and returns a status.
+//
+//go:uintptrescapes
+func invoke(fn uintptr, args ...uintptr) int {
+	status, _, _ := purego.SyscallN(fn, args...)
+	return int(int32(status))
+}
+
+// call calls the driver. A pointer must be converted to uintptr in the argument list itself.
+//
+//go:uintptrescapes
+func (l *library) call(s symbol, args ...uintptr) error {
+	if l.addr[s] == 0 {
+		return fmt.Errorf("this NVIDIA driver has no %s: %w", symbols[s].name, errors.ErrUnsupported)
+	}
+	if code := invoke(l.addr[s], args...); code != 0 {
+		return l.failure(symbols[s].name, code)
+	}
+	return nil
+}
+
+// ready calls a query function, for which "not ready" is an answer and no error.
+func (l *library) ready(s symbol, handle uintptr) (bool, error) {
+	switch code := invoke(l.addr[s], handle); code {
+	case 0:
+		return true, nil
+	case driver.CodeNotReady:
+		return false, nil
+	default:
+		return false, l.failure(symbols[s].name, code)
+	}
+}
+
+func (l *library) failure(call string, code int) *driver.Error {
+	describe := func(s symbol, unknown string) string {
+		var text *byte
+		if l.addr[s] == 0 || invoke(l.addr[s], uintptr(code), uintptr(unsafe.Pointer(&text))) != 0 {
+			return unknown
+		}
+		return unix.BytePtrToString(text)
+	}
+	return &driver.Error{Call: call, Code: code, Name: describe(cuGetErrorName, "CUDA_ERROR"), Detail: describe(cuGetErrorString, "")}
+}
+
+func hasCode(err error, code int) bool {
+	e, ok := errors.AsType[*driver.Error](err)
+	return ok && e.Code == code
+}
+
+func cString(s string) *byte { return &append([]byte(s), 0)[0] }

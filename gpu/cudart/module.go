@@ -1,0 +1,95 @@
+//go:build linux && (amd64 || arm64) && !nocuda
+
+package cudart
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+func (c *context) LoadModule(code driver.Code) (driver.Module, error) {
+	image, err := c.imageOf(code)
+	if err != nil {
+		return 0, err
+	}
+	if err := checkImage(image); err != nil {
+		return 0, err
+	}
+	// A copy is aligned, as an embedded file may not be, and ends PTX with the NUL that it needs.
+	terminated := make([]byte, len(image)+8)
+	copy(terminated, image)
+
+	log := make([]byte, 16<<10)
+	options := [...]int32{jitErrorLog, jitErrorLogSize}
+	values := struct {
+		log  *byte
+		size uintptr
+	}{&log[0], uintptr(len(log))}
+	var m driver.Module
+	err = c.call(cuModuleLoadDataEx, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(&terminated[0])),
+		uintptr(len(options)), uintptr(unsafe.Pointer(&options)), uintptr(unsafe.Pointer(&values)))
+	runtime.KeepAlive(log)
+	switch {
+	case err == nil:
+		return m, nil
+	case hasCode(err, driver.CodeUnsupportedPTX):
+		err = fmt.Errorf("the PTX is newer than this driver (CUDA %s): build it with an older toolkit, ship a cubin, or update the driver: %w",
+			versionString(c.version), err)
+	case hasCode(err, driver.CodeNoBinaryForGPU):
+		err = fmt.Errorf("the image has no code for %s: add its architecture, or PTX: %w", c.identity.Name, err)
+	}
+	if text := unix.ByteSliceToString(log); text != "" {
+		err = fmt.Errorf("%w\n%s", err, text)
+	}
+	return 0, err
+}
+
+func (c *context) imageOf(code driver.Code) ([]byte, error) {
+	if len(code.Image) > 0 {
+		return code.Image, nil
+	}
+	if code.Source == "" {
+		return nil, errors.New("it has neither Source nor Image, so it runs only on the simulator")
+	}
+	major, err1 := c.Attribute(driver.AttrComputeMajor)
+	minor, err2 := c.Attribute(driver.AttrComputeMinor)
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
+	}
+	return c.platform.compiler.compile(code, 10*major+minor)
+}
+
+func (c *context) Function(m driver.Module, name string) (driver.Func, []int, error) {
+	var f driver.Func
+	err := c.call(cuModuleGetFunction, uintptr(unsafe.Pointer(&f)), uintptr(m), uintptr(unsafe.Pointer(cString(name))))
+	if hasCode(err, driver.CodeNotFound) {
+		return 0, nil, fmt.Errorf(`its code has no function of that name: declare it extern "C" __global__: %w`, err)
+	}
+	if err != nil || c.addr[cuFuncGetParamInfo] == 0 {
+		return f, nil, err
+	}
+	params := []int{}
+	for {
+		var offset, size int
+		err := c.call(cuFuncGetParamInfo, uintptr(f), uintptr(len(params)), uintptr(unsafe.Pointer(&offset)), uintptr(unsafe.Pointer(&size)))
+		if hasCode(err, driver.CodeInvalidValue) { // past the last parameter
+			return f, params, nil
+		}
+		if err != nil {
+			return 0, nil, err
+		}
+		params = append(params, size)
+	}
+}
+
+func (c *context) AllowShared(f driver.Func, bytes int) error {
+	return c.call(cuFuncSetAttribute, uintptr(f), funcMaxDynamicShared, uintptr(bytes))
+}
+
+func (c *context) UnloadModule(m driver.Module) error { return c.call(cuModuleUnload, uintptr(m)) }

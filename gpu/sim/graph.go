@@ -1,0 +1,129 @@
+package sim
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// graph is an executable CUDA Graph.
+type graph struct {
+	device *device
+	nodes  []graphNode
+
+	mu     sync.Mutex // guards the rest
+	jitter jitter
+	last   *mark // the end of the latest launch
+}
+
+type graphNode struct {
+	work   func()
+	record *event
+	before []int32
+	after  int32 // how many nodes it waits for
+}
+
+func (d *device) NewGraph(nodes []driver.GraphNode) (driver.Graph, error) {
+	const call = "cuGraphInstantiateWithFlags"
+	if err := d.begin(Call{Name: call}); err != nil {
+		return 0, err
+	}
+	handle := d.newHandle()
+	g := &graph{device: d, nodes: make([]graphNode, len(nodes)), jitter: newJitter(d.seed, uint64(handle))}
+	for i, n := range nodes {
+		node := &g.nodes[i]
+		var err error
+		switch {
+		case n.Record != 0:
+			node.record, err = d.ownEvent(call, n.Record)
+		case n.Op == nil:
+		case n.Op.Replayable():
+			node.work, err = d.prepare(call, n.Op)
+		default:
+			err = refuse(call, driver.CodeInvalidValue, "such work cannot be part of a graph")
+		}
+		if err != nil {
+			return 0, err
+		}
+		for _, a := range n.After {
+			if int(a) >= i || slices.Contains(lastOf(g.nodes[a].before), int32(i)) {
+				return 0, refuse(call, driver.CodeInvalidValue, "a dependency is repeated, or not an earlier node")
+			}
+			g.nodes[a].before = append(g.nodes[a].before, int32(i))
+		}
+		node.after = int32(len(n.After))
+	}
+	return driver.Graph(d.graphs.add(handle, g)), nil
+}
+
+func lastOf(s []int32) []int32 { return s[max(len(s)-1, 0):] }
+
+func (d *device) LaunchGraph(on driver.Stream, handle driver.Graph) error {
+	const call = "cuGraphLaunch"
+	s, err := d.stream(Call{Name: call}, on)
+	if err != nil {
+		return err
+	}
+	g, err := d.graphs.get(call, uintptr(handle))
+	if err != nil {
+		return err
+	}
+	if g.device != d {
+		return refuse(call, driver.CodeInvalidHandle, "the graph belongs to another device")
+	}
+	s.launch(g.launch())
+	return nil
+}
+
+// launch makes the graph's events not ready, and returns the work of one run, which follows the last.
+func (g *graph) launch() func() {
+	type step struct {
+		run     func()
+		delay   int
+		waiting atomic.Int32
+	}
+	steps := make([]step, len(g.nodes))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for i, n := range g.nodes {
+		steps[i].run, steps[i].delay = n.work, g.jitter.next()
+		steps[i].waiting.Store(n.after)
+		if n.record != nil {
+			steps[i].run = n.record.record()
+		}
+	}
+	previous, end := g.last, newMark()
+	g.last = end
+	return func() {
+		if previous != nil {
+			<-previous.reached
+		}
+		var running sync.WaitGroup
+		var start func(i int32)
+		start = func(i int32) {
+			running.Go(func() {
+				if yield(steps[i].delay); steps[i].run != nil {
+					steps[i].run()
+				}
+				for _, next := range g.nodes[i].before {
+					if steps[next].waiting.Add(-1) == 0 {
+						start(next)
+					}
+				}
+			})
+		}
+		for i, n := range g.nodes {
+			if n.after == 0 {
+				start(int32(i))
+			}
+		}
+		running.Wait()
+		close(end.reached)
+	}
+}
+
+func (d *device) DestroyGraph(handle driver.Graph) error {
+	return d.graphs.release(d, "cuGraphExecDestroy", uintptr(handle))
+}

@@ -1,0 +1,112 @@
+package sim
+
+import (
+	"fmt"
+	"reflect"
+	"runtime/debug"
+	"unsafe"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+func (d *device) LoadModule(code driver.Code) (driver.Module, error) {
+	if err := d.begin(Call{Name: "cuModuleLoadDataEx", Kernel: code.Name}); err != nil {
+		return 0, err
+	}
+	return driver.Module(d.modules.add(d.newHandle(), d)), nil
+}
+
+func (d *device) Function(m driver.Module, name string) (driver.Func, []int, error) {
+	const call = "cuModuleGetFunction"
+	if err := d.begin(Call{Name: call, Kernel: name}); err != nil {
+		return 0, nil, err
+	}
+	if _, err := d.modules.get(call, uintptr(m)); err != nil {
+		return 0, nil, err
+	}
+	f := driver.Func(d.newHandle())
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.maxShared[f] = driver.DefaultSharedBytes
+	return f, nil, nil
+}
+
+func (d *device) AllowShared(f driver.Func, bytes int) error {
+	const call = "cuFuncSetAttribute"
+	if err := d.begin(Call{Name: call}); err != nil {
+		return err
+	}
+	if bytes > maxSharedOptIn {
+		return refuse(call, driver.CodeInvalidValue, "more shared memory than the device has")
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.maxShared[f] = bytes
+	return nil
+}
+
+func (d *device) UnloadModule(m driver.Module) error {
+	return d.modules.release(d, "cuModuleUnload", uintptr(m))
+}
+
+func (d *device) prepareLaunch(call string, op *driver.Op) (func(), error) {
+	l := op.Launch
+	d.mu.Lock()
+	maxShared, loaded := d.maxShared[op.Func]
+	d.mu.Unlock()
+	if !loaded {
+		return nil, refuse(call, driver.CodeInvalidHandle, "the function was not loaded on this device")
+	}
+	if l.Dims.SharedBytes > maxShared || l.Dims.Block[0]*l.Dims.Block[1]*l.Dims.Block[2] > driver.MaxBlockThreads {
+		return nil, refuse(call, driver.CodeInvalidValue, "the block is too large")
+	}
+	what := "kernel " + l.Name
+	args, spans, ok := d.arguments(l)
+	if !ok {
+		return func() { d.fail(driver.CodeIllegalAddress, what+" was given memory that its device cannot reach") }, nil
+	}
+	fn := reflect.ValueOf(l.Sim)
+	return d.touching(what, spans, func() {
+		ended := make(chan struct{})
+		go func() { // its own goroutine, since it may call Goexit
+			defer close(ended)
+			returned := false
+			defer func() {
+				if v := recover(); v != nil {
+					d.fail(driver.CodeLaunchFailed, fmt.Sprintf("%s panicked: %v\n%s", what, v, debug.Stack()))
+				} else if !returned {
+					d.fail(driver.CodeLaunchFailed, what+" called runtime.Goexit")
+				}
+			}()
+			fn.Call(args)
+			returned = true
+		}()
+		<-ended
+	}), nil
+}
+
+// arguments unpacks a launch for its Sim function. It copies the values, as CUDA does at a launch.
+func (d *device) arguments(l *driver.Launch) (args []reflect.Value, spans []span, ok bool) {
+	fn := reflect.TypeOf(l.Sim)
+	args = make([]reflect.Value, 0, fn.NumIn())
+	if fn.NumIn() > len(l.Args) {
+		args = append(args, reflect.ValueOf(l.Dims).Convert(fn.In(0)))
+	}
+	for i, arg := range l.Args {
+		t := fn.In(len(args))
+		v := reflect.New(t).Elem()
+		switch {
+		case !arg.Buffer:
+			v.Set(reflect.NewAt(t, l.Params[i]).Elem())
+		case arg.Span > 0:
+			s, found := d.space.find(*(*driver.Ptr)(l.Params[i]), arg.Span)
+			if !found || !d.reaches(s.block) {
+				return nil, nil, false
+			}
+			spans = append(spans, s)
+			v.Set(reflect.SliceAt(t.Elem(), unsafe.Pointer(&s.data[0]), arg.Span/int(t.Elem().Size())))
+		}
+		args = append(args, v)
+	}
+	return args, spans, true
+}

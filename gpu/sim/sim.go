@@ -1,0 +1,135 @@
+// Package sim is Braid's simulated back end: pure Go, for tests and for machines without a GPU.
+//
+// It keeps CUDA's rules and no more. Streams run asynchronously and overtake each other as a seed
+// dictates, memory holds garbage when it is allocated and after it is freed, and calls that CUDA refuses
+// fail with CUDA's errors. A launch calls the kernel's Sim function once, on a goroutine of its own; if
+// that panics, the device faults.
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+const (
+	maxDevices    = 64
+	defaultMemory = 4 << 30
+)
+
+type opener = driver.Opener
+
+// Backend is the simulated back end. Pass it to gpu.Open; each platform opened from it has devices of its own.
+type Backend struct {
+	opener
+	devices   int
+	seed      uint64
+	memory    int64
+	peers     bool
+	intercept func(Call) error
+	keepLog   bool
+
+	live struct{ contexts, streams, events, allocations, modules, graphs, bytes atomic.Int64 }
+
+	mu     sync.Mutex // guards log and opened
+	log    []Call
+	opened *platform // the latest
+}
+
+// Option configures a Backend.
+type Option func(*Backend)
+
+// Devices sets the number of devices, from 1 (the default) to 64.
+func Devices(n int) Option { return func(b *Backend) { b.devices = n } }
+
+// Seed chooses which streams and operations are held back. The default is 1.
+func Seed(seed uint64) Option { return func(b *Backend) { b.seed = seed } }
+
+// Memory sets how many bytes each device can allocate, of each kind of memory. The default is 4 GiB.
+func Memory(bytes int64) Option { return func(b *Backend) { b.memory = bytes } }
+
+// PeerAccess sets whether devices can reach each other's memory. By default they can.
+func PeerAccess(on bool) Option { return func(b *Backend) { b.peers = on } }
+
+// KeepLog makes the back end remember every call, for Log.
+func KeepLog() Option { return func(b *Backend) { b.keepLog = true } }
+
+// Intercept calls fn before each call to the back end, on the goroutine that makes the call. fn may block,
+// to delay it. If fn returns an error the call fails, though one that releases a handle still releases it.
+// An error that is gpu.ErrDeviceLost also faults the device, and gpu.ErrOutOfMemory keeps its meaning.
+func Intercept(fn func(Call) error) Option { return func(b *Backend) { b.intercept = fn } }
+
+// New returns a simulated back end. gpu.Open reports options that are out of range.
+func New(opts ...Option) *Backend {
+	b := &Backend{devices: 1, seed: 1, memory: defaultMemory, peers: true}
+	for _, opt := range opts {
+		opt(b)
+	}
+	b.opener = driver.NewOpener(b.openPlatform)
+	return b
+}
+
+// Call is one call to the back end.
+type Call struct {
+	Name   string // of the CUDA driver function that it stands for, such as "cuLaunchKernel"
+	Device int
+	Stream uintptr // the stream's Handle, where the call has one
+	Kernel string  // the name of the kernel that is launched or loaded
+}
+
+// Log returns the calls so far, oldest first. It is empty without KeepLog.
+func (b *Backend) Log() []Call {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.log)
+}
+
+// Handles counts what has been created and not released.
+type Handles struct {
+	Contexts, Streams, Events, Allocations, Modules, Graphs int
+	Bytes                                                   int64 // in the allocations
+}
+
+// Live returns the handles that are live now. After the platform's Close, they are all zero.
+func (b *Backend) Live() Handles {
+	l := &b.live
+	return Handles{
+		Contexts: int(l.contexts.Load()), Streams: int(l.streams.Load()), Events: int(l.events.Load()),
+		Allocations: int(l.allocations.Load()), Modules: int(l.modules.Load()), Graphs: int(l.graphs.Load()),
+		Bytes: l.bytes.Load(),
+	}
+}
+
+// Fault makes a device of the platform opened last fail, as an illegal address in a kernel would. Work
+// that has not started is dropped. A Sim function cannot be interrupted, so work behind one fails once it returns.
+func (b *Backend) Fault(device int) error {
+	b.mu.Lock()
+	p := b.opened
+	b.mu.Unlock()
+	if p == nil {
+		return errors.New("sim: the back end has not been opened")
+	}
+	if device < 0 || device >= len(p.devices) {
+		return fmt.Errorf("sim: there is no device %d among %d", device, len(p.devices))
+	}
+	p.devices[device].fail(driver.CodeIllegalAddress, "injected fault")
+	return nil
+}
+
+func (b *Backend) openPlatform() (driver.Platform, error) {
+	if b.devices < 1 || b.devices > maxDevices {
+		return nil, fmt.Errorf("sim.Devices(%d): the simulator has from 1 to %d devices", b.devices, maxDevices)
+	}
+	if b.memory < 1 {
+		return nil, fmt.Errorf("sim.Memory(%d): a device needs at least one byte", b.memory)
+	}
+	p := newPlatform(b)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.opened = p
+	return p, nil
+}

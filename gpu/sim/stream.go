@@ -1,0 +1,183 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"sync"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// stream runs its steps in order, on a goroutine that lives while there are any.
+type stream struct {
+	device *device
+	jitter jitter // used by that goroutine alone
+
+	mu       sync.Mutex // guards the rest
+	changed  sync.Cond  // a step has ended
+	queue    []func()
+	launches int // in the queue or running
+	pushed   uint64
+	ended    uint64
+}
+
+// jitter holds work back, so that whatever nothing orders gets to run in either order.
+type jitter struct {
+	rand *rand.Rand
+	odds int // one piece of work in so many is held back for long
+}
+
+func newJitter(seed, lane uint64) jitter {
+	r := rand.New(rand.NewPCG(seed, lane))
+	return jitter{rand: r, odds: []int{2, 8, 64}[r.IntN(3)]}
+}
+
+func (j jitter) next() int {
+	if j.rand.IntN(j.odds) == 0 {
+		return j.rand.IntN(200)
+	}
+	return j.rand.IntN(3)
+}
+
+// yield lets other goroutines go first. Unlike a sleep it takes no virtual time.
+func yield(times int) {
+	for range times {
+		runtime.Gosched()
+	}
+}
+
+// push adds a step that never blocks its caller.
+func (s *stream) push(step func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.append(step)
+}
+
+// launch adds work. Like CUDA, it blocks while the queue is full.
+func (s *stream) launch(work func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.launches >= driver.QueueDepth {
+		s.changed.Wait()
+	}
+	s.launches++
+	s.append(func() {
+		yield(s.jitter.next())
+		work()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.launches--
+	})
+}
+
+func (s *stream) append(step func()) {
+	s.queue = append(s.queue, step)
+	if s.pushed++; s.pushed == s.ended+1 {
+		go s.run()
+	}
+}
+
+func (s *stream) run() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.ended < s.pushed {
+		step := s.queue[0]
+		s.queue[0], s.queue = nil, s.queue[1:]
+		s.mu.Unlock()
+		step()
+		s.mu.Lock()
+		s.ended++
+		s.changed.Broadcast()
+	}
+}
+
+// drain waits for the steps so far.
+func (s *stream) drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for last := s.pushed; s.ended < last; {
+		s.changed.Wait()
+	}
+}
+
+func (d *device) NewStream(int) (driver.Stream, error) {
+	if err := d.begin(Call{Name: "cuStreamCreateWithPriority"}); err != nil {
+		return 0, err
+	}
+	handle := d.newHandle()
+	s := &stream{device: d, jitter: newJitter(d.seed, uint64(handle))}
+	s.changed.L = &s.mu
+	return driver.Stream(d.streams.add(handle, s)), nil
+}
+
+// stream begins a call on one of d's streams.
+func (d *device) stream(c Call, handle driver.Stream) (*stream, error) {
+	c.Stream = uintptr(handle)
+	if err := d.begin(c); err != nil {
+		return nil, err
+	}
+	s, err := d.streams.get(c.Name, uintptr(handle))
+	if err == nil && s.device != d {
+		return nil, refuse(c.Name, driver.CodeInvalidHandle, "the stream belongs to another device")
+	}
+	return s, err
+}
+
+func (d *device) PriorityRange() (least, greatest int, err error) {
+	return 0, mostUrgent, d.begin(Call{Name: "cuCtxGetStreamPriorityRange"})
+}
+
+func (d *device) NameStream(driver.Stream, string) {}
+
+func (d *device) OwnsStream(handle driver.Stream) (bool, error) {
+	const call = "cuStreamGetCtx"
+	if err := d.begin(Call{Name: call, Stream: uintptr(handle)}); err != nil {
+		return false, err
+	}
+	s, err := d.streams.get(call, uintptr(handle))
+	return err == nil && s.device == d, err
+}
+
+func (d *device) StreamState(handle driver.Stream) (driver.StreamState, error) {
+	s, err := d.stream(Call{Name: "cuStreamQuery"}, handle)
+	if err != nil {
+		return driver.StreamBusy, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.launches > 0 {
+		return driver.StreamBusy, nil
+	}
+	return driver.StreamIdle, nil
+}
+
+func (d *device) SyncStream(handle driver.Stream) error {
+	const call = "cuStreamSynchronize"
+	injected := d.announce(Call{Name: call, Stream: uintptr(handle)})
+	s, err := d.streams.get(call, uintptr(handle))
+	if err != nil {
+		return err
+	}
+	if s.drain(); injected != nil {
+		return injected
+	}
+	return d.faulted(call)
+}
+
+func (d *device) Synchronize() error {
+	const call = "cuCtxSynchronize"
+	if err := d.announce(Call{Name: call}); err != nil {
+		return err
+	}
+	for s := range d.streams.all {
+		if s.device == d {
+			s.drain()
+		}
+	}
+	return d.faulted(call)
+}
+
+// DestroyStream leaves the stream's work running, as CUDA does.
+func (d *device) DestroyStream(handle driver.Stream) error {
+	return d.streams.release(d, "cuStreamDestroy", uintptr(handle))
+}

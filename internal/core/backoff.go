@@ -1,0 +1,27 @@
+package core
+
+import "time"
+
+// The poller's timing.
+const (
+	spinFor       = 60 * time.Microsecond  // past the moment when work was expected to end
+	lingerFor     = 30 * time.Microsecond  // after work has ended, since more often follows
+	yieldEvery    = 100 * time.Microsecond // while spinning
+	shortestPause = 10 * time.Microsecond
+	longestPause  = 5 * time.Millisecond
+	// oversleep is how late a short sleep may end: the kernel's timer slack, and waking a core.
+	oversleep = 100 * time.Microsecond
+)
+
+// pauseFor returns how long to leave work alone that has been pending for age, and last took expect. Zero
+// means spin. Every pause is a fraction of the age, so work is never seen late by more than that fraction.
+func pauseFor(age, expect time.Duration) time.Duration {
+	if early := expect - age - oversleep - min(expect/64, time.Millisecond); early >= shortestPause {
+		return min(early, max(age/4, oversleep), longestPause)
+	}
+	late := age - expect
+	if late < spinFor {
+		return 0
+	}
+	return min(max(late/32, shortestPause), longestPause)
+}

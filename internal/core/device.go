@@ -1,0 +1,221 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// ErrNilDevice is the error of a nil device.
+var ErrNilDevice = errors.New("the device is nil")
+
+// Device is one GPU of a platform.
+type Device struct {
+	platform *Platform
+	id       int
+	driver   driver.Device
+	name     atomic.Pointer[string]
+	lost     atomic.Pointer[error]
+	stalls   atomic.Int32 // calls in progress that can hold up other threads' launches
+
+	gate    Refs          // the calls in progress
+	drained chan struct{} // closed when the gate is shut and empty
+
+	gateMu sync.Mutex // held by Reset while it has the gate suspended; guards shut
+	shut   bool
+
+	activateMu sync.Mutex // held while the context is made
+	active     atomic.Pointer[activation]
+
+	prefetchMu sync.Mutex // guards prefetch
+	prefetch   *Stream
+
+	poller     poller
+	reaper     reaper
+	events     eventPool
+	pinned     pinnedCache
+	kernels    kernelCache
+	resources  registry
+	attributes sync.Map     // of int to int
+	peers      sync.Map     // of *Device to struct{}: those that Share has been tried with
+	untrimmed  atomic.Int64 // device memory freed since the last trim, less what was allocated
+}
+
+// activation is what exists only while the device has a context.
+type activation struct {
+	context driver.Context
+	probe   driver.Event // never recorded: querying it reveals a fault
+}
+
+func newDevice(p *Platform, id int, drv driver.Device) *Device {
+	d := &Device{platform: p, id: id, driver: drv, drained: make(chan struct{})}
+	d.reaper.device = d
+	d.poller.start(d)
+	return d
+}
+
+// ID returns the device's index.
+func (d *Device) ID() int { return d.id }
+
+// Platform returns the device's platform.
+func (d *Device) Platform() *Platform { return d.platform }
+
+// Identity returns what the hardware says of itself.
+func (d *Device) Identity() driver.Identity { return d.driver.Identity() }
+
+// String names the device in messages.
+func (d *Device) String() string {
+	if name := d.name.Load(); name != nil {
+		return fmt.Sprintf("device %d %q", d.id, *name)
+	}
+	return fmt.Sprintf("device %d (%s)", d.id, d.Identity().Name)
+}
+
+// admit keeps the device from closing until dismiss.
+func (d *Device) admit() error {
+	if d == nil {
+		return ErrNilDevice
+	}
+	for !d.gate.Acquire() {
+		d.gateMu.Lock()
+		shut := d.shut
+		d.gateMu.Unlock()
+		if shut {
+			return fmt.Errorf("%v: its platform is %w", d, ErrClosed)
+		}
+	}
+	return nil
+}
+
+func (d *Device) dismiss() {
+	if d.gate.Release() {
+		close(d.drained)
+	}
+}
+
+// Enter makes the device current for the calling goroutine, until Leave.
+func (d *Device) Enter() (driver.Calls, error) {
+	if err := d.admit(); err != nil {
+		return nil, err
+	}
+	a, err := d.activate()
+	var c driver.Calls
+	if err == nil {
+		c, err = a.context.Enter()
+	}
+	if err != nil {
+		d.dismiss()
+		return nil, d.Check(err)
+	}
+	return c, nil
+}
+
+// Leave undoes Enter.
+func (d *Device) Leave(c driver.Calls) {
+	c.Leave()
+	d.dismiss()
+}
+
+// Call runs fn with the device current, and passes its error through Check.
+func (d *Device) Call(fn func(driver.Calls) error) error {
+	c, err := d.Enter()
+	if err != nil {
+		return err
+	}
+	defer d.Leave(c)
+	return d.Check(fn(c))
+}
+
+// Stall is Call for a call that may wait for running kernels, and hold up every launch meanwhile.
+func (d *Device) Stall(fn func(driver.Calls) error) error {
+	if d == nil {
+		return ErrNilDevice
+	}
+	d.stalls.Add(1)
+	defer d.stalls.Add(-1)
+	return d.Call(fn)
+}
+
+// Stalled reports whether a launch might now be held up by another thread.
+func (d *Device) Stalled() bool { return d.stalls.Load() > 0 }
+
+// deviceError is a back end's error, with the device that it came from.
+type deviceError struct {
+	device string
+	err    error
+}
+
+func (e *deviceError) Error() string { return e.device + ": " + e.err.Error() }
+
+func (e *deviceError) Unwrap() error { return e.err }
+
+// Check adds the device to an error from its back end. A fault marks the device lost, and is replaced by
+// the first fault that was seen.
+func (d *Device) Check(err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, checked := errors.AsType[*deviceError](err); checked {
+		return err
+	}
+	if _, fromDriver := errors.AsType[*driver.Error](err); !fromDriver {
+		return err
+	}
+	if errors.Is(err, driver.ErrDeviceLost) {
+		return d.lose(err)
+	}
+	return &deviceError{d.String(), err}
+}
+
+func (d *Device) lose(cause error) error {
+	var err error = &deviceError{d.String(), fmt.Errorf("%w: %w", driver.ErrDeviceLost, cause)}
+	if d.lost.CompareAndSwap(nil, &err) {
+		go d.platform.announceLoss(d)
+	} else if first := d.Lost(); first != nil {
+		return first
+	}
+	return err
+}
+
+// Lost returns the device's fault, if one has been seen.
+func (d *Device) Lost() error {
+	if err := d.lost.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Err is like Lost, but asks the back end, and also reports a closed platform.
+func (d *Device) Err() error {
+	if err := d.admit(); err != nil {
+		return err
+	}
+	defer d.dismiss()
+	if a := d.active.Load(); a != nil && d.Lost() == nil {
+		_, err := a.context.Query(a.probe)
+		_ = d.Check(err) // only a fault matters here
+	}
+	return d.Lost()
+}
+
+// Query reports whether an event of this device is ready.
+func (d *Device) Query(e driver.Event) (bool, error) {
+	if err := d.admit(); err != nil {
+		return false, err
+	}
+	defer d.dismiss()
+	ready, err := d.active.Load().context.Query(e)
+	return ready, d.Check(err)
+}
+
+// BestEffort drops the errors that releasing a handle cannot avoid: a lost device, and a platform whose
+// Close does the releasing.
+func BestEffort(err error) error {
+	if errors.Is(err, driver.ErrDeviceLost) || errors.Is(err, ErrClosed) {
+		return nil
+	}
+	return err
+}

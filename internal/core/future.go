@@ -1,0 +1,110 @@
+package core
+
+import "context"
+
+// Future is a result that arrives once.
+type Future struct {
+	done  chan struct{}
+	err   error // set before done closes
+	guard Guard
+}
+
+// Guard can refuse a wait that would never end.
+type Guard interface {
+	// BeginWait is called before a wait for f blocks. Unless it fails, end is called afterwards, if not nil.
+	BeginWait(ctx context.Context, f *Future) (end func(), err error)
+}
+
+// NewFuture returns a pending future. guard may be nil.
+func NewFuture(guard Guard) *Future {
+	f := new(Future)
+	f.Init(guard)
+	return f
+}
+
+// Resolved returns a future that has its result already.
+func Resolved(err error) *Future {
+	f := NewFuture(nil)
+	f.Resolve(err)
+	return f
+}
+
+// Init makes a zero Future pending.
+func (f *Future) Init(guard Guard) { f.done, f.guard = make(chan struct{}), guard }
+
+// Resolve sets the result. It is called once.
+func (f *Future) Resolve(err error) {
+	f.err = err
+	close(f.done)
+}
+
+// Done is closed when the result is there.
+func (f *Future) Done() <-chan struct{} { return f.done }
+
+// Ready reports whether the result is there.
+func (f *Future) Ready() bool {
+	select {
+	case <-f.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Err returns the result, or nil while there is none.
+func (f *Future) Err() error {
+	if !f.Ready() {
+		return nil
+	}
+	return f.err
+}
+
+// Wait returns the result, or the context's error if that ends first.
+func (f *Future) Wait(ctx context.Context) error {
+	if err := f.Block(ctx, ctx.Done()); err != nil {
+		return err
+	}
+	if !f.Ready() {
+		return ContextError(ctx)
+	}
+	return f.err
+}
+
+// Block waits until the result is there or giveUp closes. It fails only if the guard refuses the wait.
+func (f *Future) Block(ctx context.Context, giveUp <-chan struct{}) error {
+	if f.Ready() {
+		return nil
+	}
+	if f.guard != nil {
+		end, err := f.guard.BeginWait(ctx, f)
+		if err != nil {
+			return err
+		}
+		if end != nil {
+			defer end()
+		}
+	}
+	select {
+	case <-f.done:
+	case <-giveUp:
+	}
+	return nil
+}
+
+// ContextError returns nil while ctx is live, and then an error that is both its Err and its Cause.
+func ContextError(ctx context.Context) error {
+	err := ctx.Err()
+	if err == nil {
+		return nil
+	}
+	if cause := context.Cause(ctx); cause != err { //nolint:errorlint // identity is what is asked
+		return &cancellation{err, cause}
+	}
+	return err
+}
+
+type cancellation struct{ err, cause error }
+
+func (c *cancellation) Error() string { return c.err.Error() + ": " + c.cause.Error() }
+
+func (c *cancellation) Unwrap() []error { return []error{c.err, c.cause} }

@@ -1,0 +1,156 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"unsafe"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// NewLaunch checks a kernel's arguments and packs them.
+func NewLaunch(k *Kernel, dims driver.Dims, args []any) (Work, error) {
+	if err := k.check(); err != nil {
+		return Work{}, err
+	}
+	l := &driver.Launch{Name: k.Name, Dims: dims, Sim: k.Sim}
+	w := Work{Op: driver.Op{Kind: driver.OpLaunch, Launch: l}, Kernel: k}
+	err := normalize(&l.Dims)
+	if err == nil {
+		w.Uses, err = pack(l, args)
+	}
+	if err == nil && k.Sim != nil {
+		err = checkSim(reflect.ValueOf(k.Sim), args)
+	}
+	if err != nil {
+		return Work{}, fmt.Errorf("kernel %q: %w", k.Name, err)
+	}
+	if dims.Grid[0] == 0 {
+		w.Op.Kind = driver.OpNone
+	}
+	return w, nil
+}
+
+var (
+	maxGrid  = [3]int{math.MaxInt32, 65535, 65535}
+	maxBlock = [3]int{1024, 1024, 64}
+)
+
+// normalize turns the extents that were left out into ones.
+func normalize(d *driver.Dims) error {
+	given := *d
+	for i := range 3 {
+		if d.Grid[i] < 0 || d.Grid[i] > maxGrid[i] {
+			return fmt.Errorf("the grid %v is negative or larger than %v", given.Grid, maxGrid)
+		}
+		if d.Block[i] < 0 || d.Block[i] > maxBlock[i] {
+			return fmt.Errorf("the block %v is negative or larger than %v", given.Block, maxBlock)
+		}
+		d.Grid[i], d.Block[i] = max(d.Grid[i], 1), max(d.Block[i], 1)
+	}
+	switch threads := d.Block[0] * d.Block[1] * d.Block[2]; {
+	case given.Grid[0] > 0 && given.Block[0] == 0:
+		return errors.New("the block has no threads: set Block, or use gpu.Cover")
+	case threads > driver.MaxBlockThreads:
+		return fmt.Errorf("the block %v has %d threads, and the most is %d", given.Block, threads, driver.MaxBlockThreads)
+	case d.SharedBytes < 0 || d.SharedBytes > math.MaxInt32:
+		return fmt.Errorf("%d bytes of shared memory are out of range", d.SharedBytes)
+	}
+	return nil
+}
+
+// pack fills in l.Args and l.Params, and returns the buffers among args.
+func pack(l *driver.Launch, args []any) ([]Use, error) {
+	if len(args) == 0 {
+		return nil, nil
+	}
+	l.Args, l.Params = make([]driver.Arg, len(args)), make([]unsafe.Pointer, len(args))
+	words, bytes, buffers := 0, 0, 0
+	for i, arg := range args {
+		described, err := describeArg(arg)
+		if err != nil {
+			return nil, fmt.Errorf("argument %d %w", i+1, err)
+		}
+		l.Args[i] = described
+		words += (int(described.Size) + 7) / 8
+		if bytes += int(described.Size); bytes > driver.MaxParamBytes {
+			return nil, fmt.Errorf("the arguments take more than %d bytes: pass the large ones in a buffer", driver.MaxParamBytes)
+		}
+		if described.Buffer {
+			buffers++
+		}
+	}
+	storage, uses := make([]uint64, words), make([]Use, 0, buffers)
+	for i, arg := range args {
+		l.Params[i] = unsafe.Pointer(&storage[0])
+		switch v := arg.(type) {
+		case Access:
+			u := v.use()
+			storage[0], uses = uint64(u.Addr()), append(uses, u)
+		case int32:
+			*(*int32)(l.Params[i]) = v
+		default:
+			reflect.NewAt(reflect.TypeOf(v), l.Params[i]).Elem().Set(reflect.ValueOf(v))
+		}
+		storage = storage[(l.Args[i].Size+7)/8:]
+	}
+	return uses, nil
+}
+
+// describeArg returns errors that go on from "argument N".
+func describeArg(arg any) (driver.Arg, error) {
+	if a, ok := arg.(Access); ok {
+		switch u := UseOf(a); {
+		case u.isMem:
+			return driver.Arg{}, errors.New("is Go memory, which a kernel cannot reach: upload it to a buffer")
+		case u.Err() != nil:
+			return driver.Arg{}, errors.New("is a nil buffer")
+		default:
+			return driver.Arg{Size: 8, Buffer: true, Span: u.bytes, Mode: u.mode}, nil
+		}
+	}
+	switch t := reflect.TypeOf(arg); {
+	case t == nil:
+		return driver.Arg{}, errors.New("is nil")
+	case t.Kind() == reflect.Int || t.Kind() == reflect.Uint:
+		return driver.Arg{}, fmt.Errorf("is of type %v, whose size is not fixed: write %[2]v32(x) or %[2]v64(x)", t, t.Kind())
+	case t.Kind() == reflect.Slice:
+		return driver.Arg{}, fmt.Errorf("is a Go slice (%v), which a kernel cannot reach: upload it to a buffer", t)
+	case hasKind(t, isPointerLike):
+		return driver.Arg{}, fmt.Errorf("is of type %v, which has pointers in it: pass buffers, numbers, and arrays and structs of numbers", t)
+	case hasKind(t, func(k reflect.Kind) bool { return k == reflect.Int || k == reflect.Uint }):
+		return driver.Arg{}, fmt.Errorf("is of type %v, which has an int or uint in it: use int32, int64, uint32 or uint64", t)
+	case t.Size() == 0:
+		return driver.Arg{}, fmt.Errorf("is of type %v, which has size zero", t)
+	default:
+		return driver.Arg{Size: int32(min(t.Size(), driver.MaxParamBytes+1))}, nil
+	}
+}
+
+// checkSim compares args with the parameters of a kernel's Sim function.
+func checkSim(sim reflect.Value, args []any) error {
+	fn := sim.Type()
+	if fn.Kind() != reflect.Func || sim.IsNil() || fn.IsVariadic() || fn.NumOut() > 0 {
+		return fmt.Errorf("its Sim is of type %v, and must be a function with fixed parameters and no results", fn)
+	}
+	skip := 0
+	if fn.NumIn() > 0 && fn.In(0).Kind() == reflect.Struct && reflect.TypeFor[driver.Dims]().ConvertibleTo(fn.In(0)) {
+		skip = 1
+	}
+	if want := fn.NumIn() - skip; want != len(args) {
+		return fmt.Errorf("its Sim takes %d arguments, and %d were given", want, len(args))
+	}
+	for i, arg := range args {
+		want := fn.In(skip + i)
+		if a, ok := arg.(Access); ok {
+			if elem := a.use().view.elem; want.Kind() != reflect.Slice || want.Elem() != elem {
+				return fmt.Errorf("argument %d is a buffer of %v, and its Sim takes %v", i+1, elem, want)
+			}
+		} else if got := reflect.TypeOf(arg); got != want {
+			return fmt.Errorf("argument %d is of type %v, and its Sim takes %v", i+1, got, want)
+		}
+	}
+	return nil
+}

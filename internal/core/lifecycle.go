@@ -1,0 +1,197 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// Resource is something with driver handles, which its device releases at Close if nobody has before.
+type Resource interface {
+	Release(c driver.Calls) error
+}
+
+// registry holds a device's live resources.
+type registry struct {
+	mu      sync.Mutex // guards both sets
+	streams map[*Stream]struct{}
+	others  map[Resource]struct{}
+}
+
+// Register adds a resource. The caller has entered the device.
+func (d *Device) Register(res Resource) {
+	r := &d.resources
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.others == nil {
+		r.streams, r.others = map[*Stream]struct{}{}, map[Resource]struct{}{}
+	}
+	if s, ok := res.(*Stream); ok {
+		r.streams[s] = struct{}{}
+	} else {
+		r.others[res] = struct{}{}
+	}
+}
+
+// Dispose releases a registered resource, once.
+func (d *Device) Dispose(res Resource) error {
+	return BestEffort(d.Call(func(c driver.Calls) error {
+		if !d.resources.remove(res) {
+			return nil
+		}
+		return res.Release(c)
+	}))
+}
+
+func (r *registry) remove(res Resource) (found bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s, ok := res.(*Stream); ok {
+		_, found = r.streams[s]
+		delete(r.streams, s)
+	} else {
+		_, found = r.others[res]
+		delete(r.others, res)
+	}
+	return found
+}
+
+func (r *registry) allStreams() []*Stream {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Keys(r.streams))
+}
+
+// all lists streams first, since what is kept with a stream may use the other resources.
+func (r *registry) all() []Resource {
+	var all []Resource
+	for _, s := range r.allStreams() {
+		all = append(all, s)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.AppendSeq(all, maps.Keys(r.others))
+}
+
+// activate returns the device's context, and makes it on first use. The caller has been admitted.
+func (d *Device) activate() (*activation, error) {
+	if a := d.active.Load(); a != nil {
+		return a, nil
+	}
+	d.activateMu.Lock()
+	defer d.activateMu.Unlock()
+	if a := d.active.Load(); a != nil {
+		return a, nil
+	}
+	context, err := d.driver.Open()
+	if err != nil {
+		return nil, err
+	}
+	a := &activation{context: context}
+	err = a.within(func(c driver.Calls) (err error) {
+		a.probe, err = c.NewEvent(0)
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, context.Close())
+	}
+	d.active.Store(a)
+	return a, nil
+}
+
+// within enters the context without passing the gate, for whoever has shut it.
+func (a *activation) within(fn func(driver.Calls) error) error {
+	c, err := a.context.Enter()
+	if err != nil {
+		return err
+	}
+	defer c.Leave()
+	return fn(c)
+}
+
+// shutGate refuses new calls, and waits for those in progress.
+func (d *Device) shutGate() {
+	d.gateMu.Lock()
+	d.shut = true
+	_, empty := d.gate.Close()
+	d.gateMu.Unlock()
+	if !empty {
+		<-d.drained
+	}
+	d.reaper.stop()
+}
+
+// quiesce waits for the device's streams, and stops its poller.
+func (d *Device) quiesce() error {
+	defer d.poller.stop()
+	a := d.active.Load()
+	if a == nil {
+		return nil
+	}
+	return BestEffort(d.Check(a.within(func(c driver.Calls) error {
+		var err error
+		for _, s := range d.resources.allStreams() {
+			err = errors.Join(err, c.SyncStream(s.handle))
+		}
+		return err
+	})))
+}
+
+// deactivate releases every handle and the context. The gate is shut, and the device is quiet.
+func (d *Device) deactivate() error {
+	a := d.active.Load()
+	if a == nil {
+		return nil
+	}
+	err := a.within(func(c driver.Calls) error {
+		var errs []error
+		for _, res := range d.resources.all() {
+			d.resources.remove(res)
+			errs = append(errs, res.Release(c))
+		}
+		d.pinned.evict(d)
+		for _, release := range d.reaper.takePutOff() {
+			errs = append(errs, release(c))
+		}
+		return errors.Join(append(errs, d.kernels.unload(c), d.events.destroy(c, 0), c.DestroyEvent(a.probe))...)
+	})
+	d.active.Store(nil)
+	return BestEffort(d.Check(errors.Join(err, a.context.Close())))
+}
+
+// Reset ends this process's context on the device, if nothing made through the platform is live.
+func (d *Device) Reset() error {
+	if err := d.admit(); err != nil {
+		return err
+	}
+	d.dismiss()
+	d.reaper.flush()
+	if err := d.closeLonePrefetchStream(); err != nil {
+		return err
+	}
+	// The reaper passes the gate, so it must be out of the way first.
+	d.reaper.working.Lock()
+	defer d.reaper.working.Unlock()
+	d.gateMu.Lock()
+	defer d.gateMu.Unlock()
+	if !d.gate.suspend() {
+		return fmt.Errorf("cannot reset %v: another goroutine is using it", d)
+	}
+	defer d.gate.resume()
+	if n := len(d.resources.all()); n > 0 {
+		return fmt.Errorf("cannot reset %v: %d of its buffers, streams and events are live; free and close them, and its schedulers", d, n)
+	}
+	if err := errors.Join(d.deactivate(), d.Check(d.driver.Reset())); err != nil {
+		return err
+	}
+	d.lost.Store(nil)
+	for _, other := range d.platform.devices {
+		other.peers.Delete(d)
+	}
+	d.peers.Clear()
+	return nil
+}

@@ -1,0 +1,246 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// Watch asks the poller to report when a recorded event is ready.
+type Watch struct {
+	Mark
+	// Expect is about how long that will take, or zero if unknown.
+	Expect time.Duration
+	Owner  Watcher
+	Tag    int32 // the owner's
+
+	failures int32 // queries that have failed in a row
+	err      error // the first of them
+	since    time.Duration
+	own      lane // for a mark that is on no stream
+}
+
+// Mark is a recorded event, and its place among the records of its stream.
+type Mark struct {
+	Event  driver.Event
+	stream *Stream // nil if the event may become ready out of turn
+	seq    uint64
+}
+
+// Watcher is told, once, that a watched event's work can no longer touch memory. Seen runs on the poller, so
+// it must not block or run users' code.
+type Watcher interface {
+	Seen(w *Watch, took time.Duration, err error)
+}
+
+// lane holds watches that become ready in order, so that only the first needs a query.
+type lane struct{ watches []*Watch }
+
+// giveUpAfter is how many queries of one event may fail in a row before the device counts as lost.
+const giveUpAfter = 100
+
+// poller is the goroutine that turns a device's events into calls of Seen.
+type poller struct {
+	device  *Device
+	pauser  driver.Pauser
+	epoch   time.Time
+	unpark  chan struct{}
+	stopped chan struct{}
+	news    atomic.Bool  // incoming or stopping has changed
+	oldest  atomic.Int64 // when the longest wait in progress began; zero if there is none
+
+	mu       sync.Mutex // guards incoming, parked and stopping
+	incoming []*Watch
+	parked   bool
+	stopping bool
+
+	// The rest is the goroutine's own.
+	lanes []*lane
+	spare []*Watch
+}
+
+func (p *poller) start(d *Device) {
+	p.device, p.pauser, p.epoch = d, d.driver.NewPauser(), time.Now().Add(-time.Nanosecond)
+	p.unpark, p.stopped = make(chan struct{}, 1), make(chan struct{})
+	go p.run()
+}
+
+// now is above zero.
+func (p *poller) now() time.Duration { return time.Since(p.epoch) }
+
+// Watch hands w to the poller. The caller has entered the device.
+func (d *Device) Watch(w *Watch) {
+	p := &d.poller
+	p.mu.Lock()
+	p.incoming = append(p.incoming, w)
+	p.notifyAndUnlock()
+}
+
+// LongestWait returns for how long the oldest watched work has been pending.
+func (d *Device) LongestWait() time.Duration {
+	if since := d.poller.oldest.Load(); since != 0 {
+		return d.poller.now() - time.Duration(since)
+	}
+	return 0
+}
+
+// stop ends the goroutine. Watches that are still pending fail.
+func (p *poller) stop() {
+	p.mu.Lock()
+	p.stopping = true
+	p.notifyAndUnlock()
+	<-p.stopped
+}
+
+func (p *poller) notifyAndUnlock() {
+	parked := p.parked
+	p.parked = false
+	p.news.Store(true)
+	p.mu.Unlock()
+	if parked {
+		p.unpark <- struct{}{}
+	} else {
+		p.pauser.Wake()
+	}
+}
+
+func (p *poller) run() {
+	defer close(p.stopped)
+	var lastSeen, lastYield time.Duration
+	for {
+		if len(p.lanes) == 0 {
+			p.park()
+			lastYield = p.now()
+		}
+		stopping := p.news.Load() && p.admit()
+		now := p.now()
+		seen, pause := p.sweep(now, stopping)
+		if stopping {
+			return
+		}
+		if len(p.lanes) == 0 {
+			continue // parking is the quickest way to let a receiver run
+		}
+		if seen {
+			lastSeen = now
+		}
+		if now-lastSeen < lingerFor {
+			pause = 0
+		}
+		// A goroutine that Seen woke waits behind this one, and a sleep in the kernel keeps the processor.
+		if seen || pause > 0 || now-lastYield > yieldEvery {
+			runtime.Gosched()
+			lastYield = p.now()
+		}
+		p.pauser.Pause(pause)
+	}
+}
+
+// park waits for news.
+func (p *poller) park() {
+	p.mu.Lock()
+	idle := !p.news.Load()
+	p.parked = idle
+	p.mu.Unlock()
+	if idle {
+		p.device.reaper.kick()
+		<-p.unpark
+	}
+}
+
+// admit puts new watches in their lanes.
+func (p *poller) admit() (stopping bool) {
+	p.mu.Lock()
+	batch := p.incoming
+	p.incoming, stopping = p.spare, p.stopping
+	p.news.Store(false)
+	p.mu.Unlock()
+
+	now := p.now()
+	for _, w := range batch {
+		w.since = now
+		l := &w.own
+		if w.stream != nil {
+			l = &w.stream.lane
+		}
+		if len(l.watches) == 0 {
+			p.lanes = append(p.lanes, l)
+		}
+		i := len(l.watches)
+		for i > 0 && l.watches[i-1].seq > w.seq {
+			i--
+		}
+		l.watches = slices.Insert(l.watches, i, w)
+	}
+	clear(batch)
+	p.spare = batch[:0]
+	return stopping
+}
+
+// sweep asks about the first watch of each lane, and returns the longest pause that suits those left.
+func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Duration) {
+	pause = longestPause
+	var oldest time.Duration
+	kept := p.lanes[:0]
+	for _, l := range p.lanes {
+		for len(l.watches) > 0 {
+			w := l.watches[0]
+			ended, err := p.query(w)
+			if !ended && last {
+				ended, err = true, fmt.Errorf("%v: its platform is %w", p.device, ErrClosed)
+			}
+			if !ended {
+				pause = min(pause, pauseFor(now-w.since, w.Expect))
+				if oldest == 0 || w.since < oldest {
+					oldest = w.since
+				}
+				kept = append(kept, l)
+				break
+			}
+			l.pop()
+			w.Owner.Seen(w, now-w.since, err)
+			seen = true
+		}
+	}
+	clear(p.lanes[len(kept):])
+	p.lanes = kept
+	if p.oldest.Load() != int64(oldest) {
+		p.oldest.Store(int64(oldest))
+	}
+	return seen, pause
+}
+
+func (l *lane) pop() {
+	l.watches[0] = nil
+	if len(l.watches) == 1 {
+		l.watches = l.watches[:0] // keep the room
+	} else {
+		l.watches = l.watches[1:]
+	}
+}
+
+// query treats a failed query as "not yet": only readiness or a fault proves that the work has stopped.
+func (p *poller) query(w *Watch) (ended bool, err error) {
+	d := p.device
+	ready, err := d.active.Load().context.Query(w.Event)
+	if err == nil {
+		w.failures = 0
+		return ready, w.err
+	}
+	if errors.Is(err, driver.ErrDeviceLost) {
+		return true, d.lose(err)
+	}
+	if w.failures++; w.failures == giveUpAfter {
+		return true, d.lose(err)
+	}
+	if w.err == nil {
+		w.err = d.Check(err)
+	}
+	return false, nil
+}

@@ -1,0 +1,180 @@
+package core
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// The most that may wait for an idle device. Past either, it is all released at once.
+const (
+	maxPutOffBytes = 1 << 30
+	maxPutOffCount = 4096
+)
+
+// retryIdleAfter spaces out the reaper's looks at a device that it found busy.
+const retryIdleAfter = 10 * time.Millisecond
+
+// reaper releases things on behalf of goroutines that must not: the poller, and the collector's cleanups.
+// Its goroutine lives only while there is something that it can do.
+type reaper struct {
+	device  *Device
+	pending atomic.Bool // soon or putOff is not empty
+
+	working sync.Mutex // held while jobs and releases run
+
+	mu        sync.Mutex // guards the rest
+	soon      []func()
+	putOff    []func(driver.Calls) error
+	bytes     int // that putOff holds
+	foundBusy time.Duration
+	running   bool
+	stopped   bool
+}
+
+// Soon runs job on another goroutine. The platform's Close may drop it, so it must only release what Close
+// would release anyway.
+func (d *Device) Soon(job func()) {
+	d.reaper.add(job)
+	d.reaper.kick()
+}
+
+// Collected is Soon for a cleanup. The simulator may be inside a testing/synctest bubble, which a cleanup's
+// goroutines must not touch, so there the job waits until the device is next used.
+func (d *Device) Collected(job func()) {
+	d.reaper.add(job)
+	if !d.platform.Simulated() {
+		d.reaper.kick()
+	}
+}
+
+// PutOff runs a release that may stall, when the device is idle or too much is waiting.
+func (d *Device) PutOff(bytes int, release func(driver.Calls) error) {
+	r := &d.reaper
+	r.mu.Lock()
+	r.putOff = append(r.putOff, release)
+	r.bytes += bytes
+	r.pending.Store(true)
+	r.mu.Unlock()
+	r.kick()
+}
+
+func (r *reaper) add(job func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.stopped {
+		r.soon = append(r.soon, job)
+		r.pending.Store(true)
+	}
+}
+
+// kick starts the goroutine if there is something for it to do.
+func (r *reaper) kick() {
+	if !r.pending.Load() {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.running && r.hasWork() {
+		r.running = true
+		go r.run()
+	}
+}
+
+func (r *reaper) overBound() bool { return r.bytes > maxPutOffBytes || len(r.putOff) > maxPutOffCount }
+
+func (r *reaper) hasWork() bool {
+	mayBeIdle := r.foundBusy == 0 || r.device.poller.now()-r.foundBusy > retryIdleAfter
+	return !r.stopped && (len(r.soon) > 0 || len(r.putOff) > 0 && (mayBeIdle || r.overBound()))
+}
+
+func (r *reaper) run() {
+	for more := true; more; {
+		r.work(false)
+		r.mu.Lock()
+		more = r.hasWork()
+		r.running = more
+		r.pending.Store(len(r.soon)+len(r.putOff) > 0)
+		r.mu.Unlock()
+	}
+}
+
+// flush does everything that is waiting, on the caller, even if that stalls.
+func (r *reaper) flush() { r.work(true) }
+
+func (r *reaper) work(force bool) {
+	r.working.Lock()
+	defer r.working.Unlock()
+	r.mu.Lock()
+	jobs := r.soon
+	r.soon = nil
+	r.mu.Unlock()
+	for _, job := range jobs {
+		job()
+	}
+
+	r.mu.Lock()
+	waiting := len(r.putOff)
+	force = force || r.overBound()
+	r.mu.Unlock()
+	// One at a time, since work may arrive at any moment.
+	for ; waiting > 0; waiting-- {
+		if !force && !r.device.idle() || !r.releaseOne() {
+			r.mu.Lock()
+			r.foundBusy = r.device.poller.now()
+			r.mu.Unlock()
+			return
+		}
+	}
+}
+
+func (r *reaper) releaseOne() (entered bool) {
+	// Nobody is left to tell of a failed release. A fault is not lost, since Stall passes it to Check.
+	_ = r.device.Stall(func(c driver.Calls) error {
+		entered = true
+		r.mu.Lock()
+		release := r.putOff[0]
+		r.putOff[0], r.putOff, r.foundBusy = nil, r.putOff[1:], 0
+		if len(r.putOff) == 0 {
+			r.bytes = 0
+		}
+		r.mu.Unlock()
+		return release(c)
+	})
+	return entered
+}
+
+// stop waits for the goroutine's work, and lets it start no more.
+func (r *reaper) stop() {
+	r.working.Lock()
+	defer r.working.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopped, r.soon = true, nil
+}
+
+func (r *reaper) takePutOff() []func(driver.Calls) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	releases := r.putOff
+	r.putOff, r.bytes = nil, 0
+	return releases
+}
+
+// idle reports whether no stream that the device knows has work.
+func (d *Device) idle() bool {
+	if d.Lost() != nil {
+		return true
+	}
+	if d.LongestWait() > 0 {
+		return false
+	}
+	for _, s := range d.resources.allStreams() {
+		if !s.idle() {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,287 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// ErrNilStream is the error of a nil stream.
+var ErrNilStream = errors.New("the stream is nil")
+
+var errStreamClosed = fmt.Errorf("the stream is %w", ErrClosed)
+
+// Stream is an ordered queue of work on one device.
+type Stream struct {
+	device  *Device
+	handle  driver.Stream
+	options StreamOptions
+	refs    Refs
+	lane    lane // the poller's
+
+	recordMu sync.Mutex // held across a record, so that seq gives the order of records
+	seq      uint64
+
+	mu       sync.Mutex // guards the rest
+	released bool
+	onQuiet  []func() // to run when a closed stream's work has ended
+	locals   []*local
+}
+
+// StreamOptions describe a new stream.
+type StreamOptions struct {
+	Name     string
+	Priority int
+	// Foreign is a stream that somebody else owns. It is only used if Wrap is set.
+	Foreign driver.Stream
+	Wrap    bool
+	// Lent marks a stream that a scheduler or a device owns, and that users must not close.
+	Lent bool
+}
+
+// NewStream makes a stream, or wraps a foreign one.
+func (d *Device) NewStream(o StreamOptions) (*Stream, error) {
+	s := &Stream{device: d, handle: o.Foreign, options: o}
+	err := d.Call(func(c driver.Calls) (err error) {
+		if o.Wrap {
+			err = checkForeignStream(c, d, o.Foreign)
+		} else {
+			s.handle, err = c.NewStream(o.Priority)
+		}
+		if err != nil {
+			return err
+		}
+		if o.Name != "" {
+			c.NameStream(s.handle, o.Name)
+		}
+		d.Register(s)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func checkForeignStream(c driver.Calls, d *Device, handle driver.Stream) error {
+	const perThreadStream = 2 // it and the two handles below it stand for a default stream
+	if handle <= perThreadStream {
+		return errors.New("a default stream cannot be wrapped: create one with cudaStreamCreate")
+	}
+	owned, err := c.OwnsStream(handle)
+	if err == nil && !owned {
+		return fmt.Errorf("the stream does not belong to the primary context of %v", d)
+	}
+	return err
+}
+
+// Device returns the stream's device.
+func (s *Stream) Device() *Device { return s.device }
+
+// Handle returns the back end's stream.
+func (s *Stream) Handle() driver.Stream { return s.handle }
+
+// Options returns what the stream was made with.
+func (s *Stream) Options() StreamOptions { return s.options }
+
+// Call runs fn with the stream's device current, and keeps the stream open meanwhile.
+func (s *Stream) Call(fn func(driver.Calls) error) error {
+	if s == nil {
+		return ErrNilStream
+	}
+	err := errStreamClosed
+	if s.refs.Acquire() {
+		defer s.release()
+		err = s.device.Call(fn)
+	}
+	if err != nil && s.options.Name != "" {
+		return fmt.Errorf("stream %q: %w", s.options.Name, err)
+	}
+	return err
+}
+
+func (s *Stream) release() {
+	if s.refs.Release() {
+		_ = s.retire() // the caller of Close has gone
+	}
+}
+
+// Record records e after the stream's work so far.
+func (s *Stream) Record(c driver.Calls, e driver.Event) (Mark, error) {
+	s.recordMu.Lock()
+	defer s.recordMu.Unlock()
+	s.seq++
+	return Mark{Event: e, stream: s, seq: s.seq}, c.Record(s.handle, e)
+}
+
+// Mark records an event borrowed from the device's pool.
+func (s *Stream) Mark(c driver.Calls) (Mark, error) {
+	var e [1]driver.Event
+	if err := s.device.BorrowEvents(c, e[:]); err != nil {
+		return Mark{}, err
+	}
+	m, err := s.Record(c, e[0])
+	if err != nil {
+		s.device.ReturnEvents(e[0])
+		return Mark{}, err
+	}
+	return m, nil
+}
+
+// fence calls then once the stream's work so far can no longer touch memory: on the poller, or if an event
+// cannot be recorded on the caller, after blocking.
+func (s *Stream) fence(c driver.Calls, then func(error)) {
+	m, err := s.Mark(c)
+	if err != nil {
+		_ = c.SyncStream(s.handle) // it has waited even if it fails
+		then(s.device.Check(err))
+		return
+	}
+	s.device.Watch(&Watch{Mark: m, Owner: fenceWatcher{s.device, then}})
+}
+
+type fenceWatcher struct {
+	device *Device
+	then   func(error)
+}
+
+func (f fenceWatcher) Seen(w *Watch, _ time.Duration, err error) {
+	f.device.ReturnEvents(w.Event)
+	f.then(err)
+}
+
+// Future returns a future for the stream's work so far.
+func (s *Stream) Future() *Future {
+	f := NewFuture(nil)
+	err := s.Call(func(c driver.Calls) error {
+		s.fence(c, f.Resolve)
+		return nil
+	})
+	if err != nil {
+		f.Resolve(err)
+	}
+	return f
+}
+
+// idle reports whether the stream is known to have no work.
+func (s *Stream) idle() bool {
+	if !s.refs.Acquire() {
+		return false // it stays in the registry only while it has work
+	}
+	defer s.release()
+	state := driver.StreamBusy
+	err := s.device.Call(func(c driver.Calls) (err error) {
+		state, err = c.StreamState(s.handle)
+		return err
+	})
+	return err == nil && state == driver.StreamIdle
+}
+
+// afterWork calls then once the stream's work so far has ended: at once, on the poller or on the reaper. If
+// the platform is closing it may never call it.
+func (s *Stream) afterWork(then func()) {
+	if s.refs.Acquire() {
+		defer s.release()
+		s.whenDrained(then)
+		return
+	}
+	s.mu.Lock()
+	released := s.released
+	if !released {
+		s.onQuiet = append(s.onQuiet, then)
+	}
+	s.mu.Unlock()
+	if released {
+		then()
+	}
+}
+
+func (s *Stream) whenDrained(then func()) {
+	idle := false
+	_ = s.device.Call(func(c driver.Calls) error { // it fails only if the platform is closing
+		state, err := c.StreamState(s.handle)
+		if idle = err == nil && state == driver.StreamIdle; !idle {
+			s.fence(c, func(error) { s.device.Soon(then) })
+		}
+		return err
+	})
+	if idle {
+		then()
+	}
+}
+
+// Close releases the stream once its work has ended, without waiting for that.
+func (s *Stream) Close() error {
+	if _, last := s.refs.Close(); last {
+		return s.retire()
+	}
+	return nil
+}
+
+func (s *Stream) retire() error {
+	result := make(chan error, 1)
+	s.whenDrained(func() { result <- s.device.Dispose(s) })
+	select {
+	case err := <-result:
+		return err
+	default:
+		return nil
+	}
+}
+
+// Release implements Resource.
+func (s *Stream) Release(c driver.Calls) error {
+	s.refs.Close()
+	s.mu.Lock()
+	s.released = true
+	waiting, locals := s.onQuiet, s.locals
+	s.onQuiet, s.locals = nil, nil
+	s.mu.Unlock()
+
+	var errs []error
+	for _, l := range locals {
+		c.Lend(func() { errs = append(errs, l.release()) })
+	}
+	if !s.options.Wrap {
+		errs = append(errs, c.DestroyStream(s.handle))
+	}
+	for _, then := range waiting {
+		s.device.Soon(then)
+	}
+	return errors.Join(errs...)
+}
+
+// Enqueue adds work, and keeps its buffers until it has run.
+func (s *Stream) Enqueue(w *Work) error {
+	return s.using(w.Uses, func(c driver.Calls) error {
+		if err := s.device.Accepts(w); err != nil {
+			return err
+		}
+		op, err := s.device.Bind(w)
+		if err != nil || op.Kind == driver.OpNone {
+			return err
+		}
+		return c.Enqueue(s.handle, &op)
+	})
+}
+
+// using runs fn, which enqueues work on uses, and makes a Free of them wait for that work.
+func (s *Stream) using(uses []Use, fn func(driver.Calls) error) error {
+	return s.Call(func(c driver.Calls) error {
+		for _, u := range uses {
+			a := u.Allocation()
+			if a == nil {
+				continue
+			}
+			if err := a.Hold(); err != nil {
+				return err
+			}
+			defer a.Drop()
+			a.usedOn(s)
+		}
+		return fn(c)
+	})
+}

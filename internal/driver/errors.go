@@ -1,0 +1,64 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Errors that callers test for.
+var (
+	ErrDeviceLost  = errors.New("device lost")
+	ErrOutOfMemory = errors.New("out of memory")
+	// ErrNoGPU marks a machine without a driver or without a device, as opposed to a broken one.
+	ErrNoGPU = errors.New("no GPU")
+
+	errZeroBackend = errors.New("the back end is a zero value: make it with its package's New")
+)
+
+// The CUresult codes that Braid acts on or the simulator returns.
+const (
+	CodeInvalidValue     = 1
+	CodeOutOfMemory      = 2
+	CodeStubLibrary      = 34
+	CodeNoDevice         = 100
+	CodeNoBinaryForGPU   = 209
+	CodeUnsupportedLimit = 215
+	CodeUnsupportedPTX   = 222
+	CodeInvalidHandle    = 400
+	CodeNotFound         = 500
+	CodeNotReady         = 600
+	CodeIllegalAddress   = 700
+	CodePeerEnabled      = 704
+	CodeLaunchFailed     = 719
+	CodeUnknown          = 999
+)
+
+// Error is a failed call to the CUDA driver, or to the simulator in its place.
+type Error struct {
+	Call   string // such as "cuLaunchKernel"
+	Code   int    // the CUresult
+	Name   string // such as "CUDA_ERROR_INVALID_VALUE"
+	Detail string // what is known of the cause; may be empty
+}
+
+// Error returns the call, the name, the code and the detail.
+func (e *Error) Error() string {
+	msg := fmt.Sprintf("%s: %s (%d)", e.Call, e.Name, e.Code)
+	if e.Detail != "" {
+		msg += ": " + e.Detail
+	}
+	return msg
+}
+
+// Is matches ErrOutOfMemory, and ErrDeviceLost for the codes that a context never recovers from.
+func (e *Error) Is(target error) bool {
+	switch e.Code {
+	case CodeOutOfMemory:
+		return target == ErrOutOfMemory
+	case 214, 220, 226, CodeIllegalAddress, 702, 709, 710, 714, 715, 716, 717, 718, CodeLaunchFailed, 721, 911:
+		// Uncorrectable ECC and NVLink errors, contained errors, time-outs, a destroyed context, device
+		// asserts, the hardware exceptions, leaked tensor memory and external device errors.
+		return target == ErrDeviceLost
+	}
+	return false
+}

@@ -1,0 +1,86 @@
+package driver
+
+import "unsafe"
+
+// OpKind says what an Op does.
+type OpKind uint8
+
+// The kinds of Op.
+const (
+	OpNone     OpKind = iota // work of size zero; never passed to a back end
+	OpLaunch                 // Func, Launch
+	OpCopy                   // Dst, Src, Bytes
+	OpCopyPeer               // Dst, Src, Bytes, Peers
+	OpFill                   // Dst, Bytes, Width, Value
+	OpPrefetch               // Dst, Bytes, To
+)
+
+// Op is one piece of device work. It does not change once it has been enqueued.
+type Op struct {
+	Kind     OpKind
+	Width    uint8 // 1, 2 or 4: how many bytes of Value repeat
+	To       int16 // a device's index, or OnHost
+	Value    uint32
+	Func     Func
+	Launch   *Launch
+	Dst, Src Ptr
+	Bytes    int
+	Peers    *Peers
+}
+
+// Replayable reports whether op can be a node of a Graph.
+func (op *Op) Replayable() bool { return op.Kind != OpCopyPeer && op.Kind != OpPrefetch }
+
+// Peers are the two ends of a copy between devices.
+type Peers struct{ Dst, Src Context }
+
+// Dims is a launch's geometry. In a Launch, every extent is at least one.
+type Dims struct {
+	Grid, Block [3]int
+	SharedBytes int
+}
+
+// Mode says how memory is used.
+type Mode uint8
+
+// The modes of use.
+const (
+	InOut Mode = iota
+	In
+	Out
+	Atomic
+)
+
+// Arg describes one kernel argument.
+type Arg struct {
+	Span   int   // a buffer's length in bytes
+	Size   int32 // the parameter's size in bytes
+	Buffer bool
+	Mode   Mode
+}
+
+// Launch is a kernel call with its arguments packed, for any device.
+type Launch struct {
+	Name   string
+	Dims   Dims
+	Args   []Arg
+	Params []unsafe.Pointer // to each argument's bytes, as cuLaunchKernel takes them
+	Sim    any              // the kernel's Go function, already checked against Args
+}
+
+// GraphNode is one node of a Graph: work, the record of an event, or with neither a join.
+type GraphNode struct {
+	Op     *Op
+	Record Event
+	After  []int32 // earlier nodes, each at most once
+}
+
+// Limits of a launch, which are the same on every device that CUDA 12 and 13 support.
+const (
+	MaxBlockThreads = 1024
+	MaxParamBytes   = 4096
+	// DefaultSharedBytes is the dynamic shared memory that needs no AllowShared.
+	DefaultSharedBytes = 48 << 10
+	// QueueDepth is how many launches a stream takes before the next one blocks.
+	QueueDepth = 1021
+)
