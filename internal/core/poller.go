@@ -164,7 +164,7 @@ func (p *poller) admit() (stopping bool) {
 
 	now := p.now()
 	for _, w := range batch {
-		w.since = now
+		w.since, w.failures, w.err = now, 0, nil
 		l := &w.own
 		if w.stream != nil {
 			l = &w.stream.lane
@@ -189,7 +189,7 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 	var oldest time.Duration
 	kept := p.lanes[:0]
 	for _, l := range p.lanes {
-		for len(l.watches) > 0 {
+		for more := true; more; {
 			w := l.watches[0]
 			ended, err := p.query(w)
 			if !ended && last {
@@ -203,7 +203,7 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 				kept = append(kept, l)
 				break
 			}
-			l.pop()
+			more = l.pop() // after Seen, w and the lane in it are the owner's again
 			w.Owner.Seen(w, now-w.since, err)
 			seen = true
 		}
@@ -216,13 +216,14 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 	return seen, pause
 }
 
-func (l *lane) pop() {
+func (l *lane) pop() (more bool) {
 	l.watches[0] = nil
 	if len(l.watches) == 1 {
 		l.watches = l.watches[:0] // keep the room
 	} else {
 		l.watches = l.watches[1:]
 	}
+	return len(l.watches) > 0
 }
 
 // query treats a failed query as "not yet": only readiness or a fault proves that the work has stopped.

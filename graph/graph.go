@@ -1,0 +1,67 @@
+// Package graph describes work: tasks for GPUs and for the host, and the order between them. It calls no
+// device; package sched runs what it describes.
+//
+// Order comes from [Graph.Then], from After, and from the memory that tasks declare. Building returns no
+// errors: the first mistake fails every run of the graph, before anything has started.
+//
+// The first Submit freezes a graph and its tasks, and changing them afterwards panics. A graph has at most
+// 16,777,216 tasks and sub-graphs.
+package graph
+
+import "github.com/braid/braid/internal/dag"
+
+// Step is a *Task or a *Graph. Each is part of at most one graph, once.
+type Step interface{ step() dag.Step }
+
+func (t *Task) step() dag.Step { return dag.Step{Task: (*dag.Task)(t)} }
+
+func (g *Graph) step() dag.Step { return dag.Step{Graph: (*dag.Graph)(g)} }
+
+func unwrap(into []dag.Step, steps []Step) []dag.Step {
+	for _, s := range steps {
+		var step dag.Step
+		if s != nil {
+			step = s.step()
+		}
+		into = append(into, step)
+	}
+	return into
+}
+
+// Graph is a set of tasks and the order between them. It can be run any number of times, or be a step of
+// another graph.
+type Graph dag.Graph
+
+// New returns an empty graph.
+func New() *Graph { return new(Graph) }
+
+// Group returns a graph of tasks side by side, so that a slice of them can be one step.
+func Group(tasks ...*Task) *Graph {
+	steps := make([]dag.Step, len(tasks))
+	for i, t := range tasks {
+		steps[i] = t.step()
+	}
+	g := new(dag.Graph)
+	g.Then(steps)
+	return (*Graph)(g)
+}
+
+// Then adds steps that run side by side, after everything added so far, and returns g. Steps that conflict
+// over memory must be ordered by After, or the graph is refused.
+func (g *Graph) Then(steps ...Step) *Graph {
+	(*dag.Graph)(g).Then(unwrap(make([]dag.Step, 0, 4), steps))
+	return g
+}
+
+// Add adds steps that wait only for what they name with After, and for earlier tasks that they conflict with,
+// and returns g. "Earlier" is the order of adding, as far as the edges allow.
+func (g *Graph) Add(steps ...Step) *Graph {
+	(*dag.Graph)(g).Add(unwrap(make([]dag.Step, 0, 4), steps))
+	return g
+}
+
+// After makes all of this sub-graph wait for steps, which are part of the same submitted graph, and returns g.
+func (g *Graph) After(steps ...Step) *Graph {
+	(*dag.Graph)(g).After(unwrap(nil, steps))
+	return g
+}

@@ -1,0 +1,132 @@
+package graph
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/dag"
+	"github.com/braid/braid/internal/driver"
+)
+
+// Task is one piece of work in a graph. Its methods return it, so that calls can be chained.
+type Task dag.Task
+
+var errNilFunc = errors.New("its function is nil")
+
+// Host returns a task that calls fn on a goroutine. fn may block, and may run other graphs. Its context carries
+// the values of Submit's, and is cancelled when the run fails or ends. Declare the memory that it touches with Uses.
+func Host(name string, fn func(context.Context) error) *Task {
+	spec := dag.Spec{Name: name, Host: fn}
+	if fn == nil {
+		spec.Fail(errNilFunc)
+	}
+	return (*Task)(dag.NewTask(spec))
+}
+
+// GPU returns a task that enqueues anything on a stream: a library's calls, or the user's own cgo. The task
+// ends when that work does. Declare the buffers that the work touches with Uses.
+//
+// fn runs on every run, after the task's host ancestors, on a locked thread with the device current. Its GPU
+// ancestors may still be running, so fn must not read their results, and it should not wait. It must not keep
+// the stream.
+func GPU(name string, fn func(context.Context, *gpu.Stream) error) *Task {
+	spec := dag.Spec{Name: name, GPU: func(ctx context.Context, s *core.Stream) error { return fn(ctx, (*gpu.Stream)(s)) }}
+	if fn == nil {
+		spec.Fail(errNilFunc)
+	}
+	return (*Task)(dag.NewTask(spec))
+}
+
+func newTask(name string, w core.Work, err error) *Task {
+	return (*Task)(dag.NewTask(dag.Spec{Name: name, Work: w, Err: err}))
+}
+
+// Launch returns a task that runs a kernel, and is named after it. The buffers among args are its declared
+// uses, and the other arguments are copied now. See gpu.Kernel for what may be passed.
+func Launch(k *gpu.Kernel, dims gpu.Dims, args ...any) *Task {
+	name := "launch"
+	if k != nil {
+		name = k.Name
+	}
+	w, err := core.NewLaunch((*core.Kernel)(k), driver.Dims(dims), args)
+	return newTask(name, w, err)
+}
+
+// Copy returns a task that copies between buffers of the same length, on any devices. They must not overlap.
+func Copy[T any](dst, src *gpu.Buffer[T]) *Task {
+	w, err := core.NewCopy(core.UseOf(dst), core.UseOf(src))
+	return newTask("copy", w, err)
+}
+
+// Fill returns a task that sets every element of dst to v, which may have up to 4,000 bytes.
+func Fill[T any](dst *gpu.Buffer[T], v T) *Task {
+	w, err := core.NewFill(core.UseOf(dst), core.BytesOf(&v))
+	return newTask("fill", w, err)
+}
+
+// Upload returns a task that copies src to a buffer of the same length. It keeps the slice, and reads it on
+// every run when its turn comes. A slice from a pinned buffer's Data is copied by the device alone.
+func Upload[T any](dst *gpu.Buffer[T], src []T) *Task {
+	w, err := core.NewCopy(core.UseOf(dst), core.Mem(src))
+	return newTask("upload", w, err)
+}
+
+// Download returns a task that copies a buffer to dst, of the same length. It keeps the slice, and writes it on
+// every run when its turn comes. A slice from a pinned buffer's Data is written by the device alone.
+func Download[T any](dst []T, src *gpu.Buffer[T]) *Task {
+	w, err := core.NewCopy(core.Mem(dst), core.UseOf(src))
+	return newTask("download", w, err)
+}
+
+// Prefetch returns a task that moves a managed buffer to a device, or with nil to the host. It counts as a read.
+func Prefetch[T any](managed *gpu.Buffer[T], to *gpu.Device) *Task {
+	w, err := core.NewPrefetch(core.UseOf(managed), (*core.Device)(to))
+	return (*Task)(dag.NewTask(dag.Spec{Name: "prefetch", Work: w, Device: (*core.Device)(to), Err: err}))
+}
+
+func (t *Task) change(method string, fn func(*dag.Spec)) *Task {
+	(*dag.Task)(t).Change(method, fn)
+	return t
+}
+
+// After makes the task wait for steps, which are part of the same submitted graph.
+func (t *Task) After(steps ...Step) *Task {
+	return t.change("After", func(s *dag.Spec) { s.After = unwrap(slices.Grow(s.After, len(steps)), steps) })
+}
+
+// Uses declares memory that the task touches. Conflicting uses order tasks, and a declared buffer outlives
+// the run even if it is freed.
+func (t *Task) Uses(uses ...gpu.Access) *Task {
+	return t.change("Uses", func(s *dag.Spec) {
+		for i, a := range uses {
+			if u := core.UseOf(a); u.Err() != nil {
+				s.Fail(fmt.Errorf("use %d: %w", i+1, u.Err()))
+			} else {
+				s.Uses = append(s.Uses, u)
+			}
+		}
+	})
+}
+
+// On chooses the task's device. By default that is its buffers' device, and else the platform's first. It
+// means nothing to a host task.
+func (t *Task) On(d *gpu.Device) *Task {
+	return t.change("On", func(s *dag.Spec) {
+		if s.Device = (*core.Device)(d); d == nil {
+			s.Fail(core.ErrNilDevice)
+		}
+	})
+}
+
+// Named sets the name that errors call the task by.
+func (t *Task) Named(name string) *Task {
+	return t.change("Named", func(s *dag.Spec) { s.Name = name })
+}
+
+// Watch makes the task's future resolve as soon as the task is complete, at the cost of an event. Otherwise
+// it may resolve as late as the run's.
+func (t *Task) Watch() *Task { return t.change("Watch", func(s *dag.Spec) { s.Watched = true }) }

@@ -1,0 +1,297 @@
+package dag
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/plan"
+)
+
+// MaxSteps is the most tasks and sub-graphs that a graph may have, at all depths together.
+const MaxSteps = 1 << 24
+
+// Frozen is a checked graph, with its sub-graphs flattened.
+type Frozen struct {
+	Tasks []*Task // in the order in which they were added
+	DAG   *plan.DAG
+	// Runtime is the scheduler's. It is kept here so that it goes when the graph does.
+	Runtime atomic.Value
+}
+
+// Index returns a task's place in Tasks.
+func (f *Frozen) Index(t *Task) (int32, bool) {
+	if t == nil {
+		return 0, false
+	}
+	t.mu.Lock()
+	i := t.index
+	t.mu.Unlock()
+	return i, int(i) < len(f.Tasks) && f.Tasks[i] == t
+}
+
+// nested is a graph within the one being frozen.
+type nested struct {
+	*Graph
+	parent     int
+	firstChild int   // in the list of graphs
+	size       int32 // its tasks at all depths
+
+	first, mirror    int32 // the lowest number and mirror of its tasks
+	afterLo, afterHi int32 // tasks that all of it follows
+	entry, exit      int32 // nodes, or plan.None
+}
+
+// flattener works through a list of graphs, parents first, so that deep nesting needs no deep stack.
+type flattener struct {
+	Frozen
+	graphs  []nested
+	written plan.Written
+}
+
+func freeze(root *Graph) (*Frozen, error) {
+	f := &flattener{graphs: []nested{{Graph: root, entry: plan.None, exit: plan.None}}}
+	if err := f.list(); err != nil {
+		return nil, err
+	}
+	tasks := f.graphs[0].size
+	f.Tasks = make([]*Task, tasks)
+	f.written = plan.Written{Tasks: make([]plan.Declared, tasks), Nodes: int(tasks), Edges: make([]plan.Edge, 0, tasks)}
+	for i := range f.graphs {
+		f.flatten(&f.graphs[i])
+	}
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	if err := f.addNamedEdges(); err != nil {
+		return nil, err
+	}
+	f.declareUses()
+	dag, err := plan.Resolve(&f.written)
+	if err != nil {
+		return nil, f.explain(err)
+	}
+	return &Frozen{Tasks: f.Tasks, DAG: dag}, nil
+}
+
+// list freezes, lists and sizes the graphs.
+func (f *flattener) list() error {
+	steps := 0
+	for i := 0; i < len(f.graphs); i++ {
+		g := f.graphs[i].Graph
+		g.mu.Lock()
+		g.frozen = true
+		g.mu.Unlock()
+		if steps += len(g.entries); steps > MaxSteps {
+			return fmt.Errorf("the graph has more than %d tasks and sub-graphs: split it, and order the parts with sched.After", MaxSteps)
+		}
+		f.graphs[i].firstChild = len(f.graphs)
+		for _, e := range g.entries {
+			if e.Graph != nil {
+				f.graphs = append(f.graphs, nested{Graph: e.Graph, parent: i})
+			} else {
+				f.graphs[i].size++
+			}
+		}
+	}
+	for _, g := range slices.Backward(f.graphs[1:]) {
+		f.graphs[g.parent].size += g.size
+	}
+	return nil
+}
+
+func (f *flattener) newJoin() int32 {
+	f.written.Nodes++
+	return int32(f.written.Nodes - 1)
+}
+
+func (f *flattener) link(from, to int32) {
+	if from != plan.None && to != plan.None {
+		f.written.Edges = append(f.written.Edges, plan.Edge{From: from, To: to})
+	}
+}
+
+// flatten numbers g's tasks, places its sub-graphs, and adds the edges that Then implies.
+func (f *flattener) flatten(g *nested) {
+	children := f.graphs[g.firstChild:]
+	barrier := g.entry // what the current stage follows
+	var loose []int32  // the ends of the steps since
+	next := g.first
+	for entries := g.entries; len(entries) > 0; {
+		count := 1
+		for count < len(entries) && entries[count].place == sameStage {
+			count++
+		}
+		stage := entries[:count]
+		entries = entries[count:]
+
+		follows, afterLo, afterHi := g.entry, g.afterLo, g.afterHi
+		if stage[0].place == newStage {
+			barrier, loose = f.gather(barrier, loose), loose[:0]
+			follows = barrier
+			if afterHi == g.first {
+				afterHi = next
+			} else if next > g.first {
+				afterLo, afterHi = g.first, next
+			}
+		}
+		mirrorEnd := g.mirror + next - g.first + stageSize(stage, children)
+		for _, e := range stage {
+			if e.Task != nil {
+				mirrorEnd--
+				e.Task.freeze(next)
+				f.Tasks[next], f.written.Tasks[next] = e.Task, plan.Declared{Mirror: mirrorEnd, AfterLo: afterLo, AfterHi: afterHi}
+				f.link(follows, next)
+				loose, next = append(loose, next), next+1
+				continue
+			}
+			child := &children[0]
+			mirrorEnd -= child.size
+			child.first, child.mirror, child.afterLo, child.afterHi = next, mirrorEnd, afterLo, afterHi
+			child.entry, child.exit = f.newJoin(), f.newJoin()
+			f.link(follows, child.entry)
+			children, loose, next = children[1:], append(loose, child.exit), next+child.size
+		}
+	}
+	if g.exit != plan.None {
+		f.link(f.gather(barrier, loose), g.exit)
+	}
+}
+
+func stageSize(stage []entry, children []nested) (tasks int32) {
+	for _, e := range stage {
+		if e.Task != nil {
+			tasks++
+		} else {
+			tasks, children = tasks+children[0].size, children[1:]
+		}
+	}
+	return tasks
+}
+
+// gather returns a node that follows the barrier and the loose ends, of which the first follows the barrier.
+func (f *flattener) gather(barrier int32, loose []int32) int32 {
+	switch len(loose) {
+	case 0:
+		return barrier
+	case 1:
+		return loose[0]
+	}
+	join := f.newJoin()
+	for _, end := range loose {
+		f.link(end, join)
+	}
+	return join
+}
+
+func (f *flattener) check() error {
+	for _, g := range f.graphs {
+		if g.err != nil {
+			return g.err
+		}
+	}
+	for _, t := range f.Tasks {
+		if t.spec.Err != nil {
+			return &TaskMistake{t.spec.Name, t.spec.Err}
+		}
+	}
+	return nil
+}
+
+// TaskMistake is what is wrong with one task.
+type TaskMistake struct {
+	Task string
+	Err  error
+}
+
+func (m *TaskMistake) Error() string { return fmt.Sprintf("task %q: %v", m.Task, m.Err) }
+
+func (m *TaskMistake) Unwrap() error { return m.Err }
+
+func (f *flattener) addNamedEdges() error {
+	exits := make(map[*Graph]int32, len(f.graphs)-1)
+	for _, g := range f.graphs[1:] {
+		exits[g.Graph] = g.exit
+	}
+	add := func(after []Step, to int32) error {
+		for _, s := range after {
+			from, inside := exits[s.Graph]
+			if s.Task != nil {
+				from, inside = f.Index(s.Task)
+			}
+			switch {
+			case inside && to != plan.None:
+				f.link(from, to)
+			case inside || s.Graph == f.graphs[0].Graph:
+				return errors.New("After makes a cycle between the whole graph and a part of it") //nolint:staticcheck // After is a name
+			case s.Task != nil:
+				return fmt.Errorf("it comes after task %q, which is outside the graph: add that task too, or order runs with sched.After", s.Task.Name())
+			case s.Graph != nil:
+				return errors.New("it comes after a graph that is outside the submitted one: add that graph too, or order runs with sched.After")
+			default:
+				return errors.New("it comes after a nil task or graph")
+			}
+		}
+		return nil
+	}
+	for i, t := range f.Tasks {
+		if err := add(t.spec.After, int32(i)); err != nil {
+			return &TaskMistake{t.spec.Name, err}
+		}
+	}
+	for _, g := range f.graphs {
+		if err := add(g.after, g.entry); err != nil {
+			return fmt.Errorf("a graph's After: %w", err)
+		}
+	}
+	return nil
+}
+
+var useKinds = [...]plan.UseKind{driver.InOut: plan.Write, driver.Out: plan.Write, driver.In: plan.Read, driver.Atomic: plan.Atomic}
+
+func (f *flattener) declareUses() {
+	count := 0
+	for _, t := range f.Tasks {
+		count += len(t.spec.Work.Uses) + len(t.spec.Uses)
+	}
+	all := make([]plan.Use, 0, count)
+	for i, t := range f.Tasks {
+		start := len(all)
+		for _, uses := range [...][]core.Use{t.spec.Work.Uses, t.spec.Uses} {
+			for _, u := range uses {
+				if lo := uintptr(u.Addr()); u.Bytes() > 0 {
+					all = append(all, plan.Use{Lo: lo, Hi: lo + uintptr(u.Bytes()), Kind: useKinds[u.Mode()]})
+				}
+			}
+		}
+		f.written.Tasks[i].Uses = all[start:]
+	}
+}
+
+// explain puts names into an error from Resolve.
+func (f *flattener) explain(err error) error {
+	if c, ok := errors.AsType[*plan.ConflictError](err); ok {
+		return fmt.Errorf("tasks %q and %q conflict: they are side by side, use the same memory, and one writes it; "+
+			"order them with Then or After, or declare reads with gpu.In", f.Tasks[c.First].spec.Name, f.Tasks[c.Second].spec.Name)
+	}
+	c, ok := errors.AsType[*plan.CycleError](err)
+	if !ok {
+		return err
+	}
+	const shown = 32
+	var names []string
+	for _, t := range c.Tasks[:min(len(c.Tasks), shown)] {
+		names = append(names, strconv.Quote(f.Tasks[t].spec.Name))
+	}
+	if len(c.Tasks) > shown {
+		names = append(names, fmt.Sprintf("(%d more)", len(c.Tasks)-shown))
+	}
+	path := strings.Join(append(names, names[:min(len(names), 1)]...), " -> ")
+	return fmt.Errorf("the graph has a cycle: %s", cmp.Or(path, "among its empty sub-graphs"))
+}

@@ -1,0 +1,160 @@
+// Package plan decides how a graph runs. It is pure: numbers go in, and numbers come out.
+//
+// Resolve turns what the user wrote into a DAG, Schedule lays that out as segments, lanes and events, and
+// Lower gives a segment the shape of a CUDA Graph. All take time and memory near-linear in the graph.
+package plan
+
+import "slices"
+
+// None stands for no task, node or port.
+const None = -1
+
+// DAG is a graph whose nodes are numbered in an order in which they can run. A node is a task or a join. A
+// join does nothing, and lets m nodes follow n others with m + n edges.
+type DAG struct {
+	// Task holds each node's task, or None for a join.
+	Task  []int32
+	ends  []int32 // of each node's part of preds
+	preds []int32
+}
+
+// Preds returns the nodes that a node directly follows.
+func (g *DAG) Preds(node int32) []int32 {
+	start := int32(0)
+	if node > 0 {
+		start = g.ends[node-1]
+	}
+	return g.preds[start:g.ends[node]:g.ends[node]]
+}
+
+// Len returns the number of nodes.
+func (g *DAG) Len() int32 { return int32(len(g.Task)) }
+
+func (g *DAG) add(task int32, preds ...int32) int32 {
+	g.preds = append(g.preds, preds...)
+	g.Task, g.ends = append(g.Task, task), append(g.ends, int32(len(g.preds)))
+	return g.Len() - 1
+}
+
+func newDAG(nodes, edges int) *DAG {
+	return &DAG{Task: make([]int32, 0, nodes), ends: make([]int32, 0, nodes), preds: make([]int32, 0, edges)}
+}
+
+// Edge says that To follows From.
+type Edge struct{ From, To int32 }
+
+// adjacency lists, for each of a number of nodes, the far ends of its edges.
+type adjacency struct{ starts, ends []int32 }
+
+func newAdjacency(nodes int, edges []Edge, ends func(Edge) (near, far int32)) adjacency {
+	a := adjacency{make([]int32, nodes+2), make([]int32, len(edges))}
+	for _, e := range edges {
+		near, _ := ends(e)
+		a.starts[near+2]++
+	}
+	for i := 2; i < len(a.starts); i++ {
+		a.starts[i] += a.starts[i-1]
+	}
+	for _, e := range edges {
+		near, far := ends(e)
+		a.ends[a.starts[near+1]] = far
+		a.starts[near+1]++
+	}
+	return a
+}
+
+func forward(e Edge) (near, far int32) { return e.From, e.To }
+
+func backward(e Edge) (near, far int32) { return e.To, e.From }
+
+func (a adjacency) of(node int32) []int32 { return a.ends[a.starts[node]:a.starts[node+1]] }
+
+// simplify drops the joins that nothing follows, replaces those that save too little by direct edges, and
+// drops implied edges. A join stays if direct edges would be more than spare times as many as its own.
+func (g *DAG) simplify(spare int) *DAG {
+	followers := make([]int32, g.Len())
+	for n := g.Len() - 1; n >= 0; n-- {
+		if g.Task[n] != None || followers[n] > 0 {
+			for _, p := range g.Preds(n) {
+				followers[p]++
+			}
+		}
+	}
+
+	out := newDAG(len(g.Task), len(g.preds))
+	reducer := newReducer(g.Len())
+	// A node stands for width nodes of out. If that is one, it is renamed; else they are found by descent.
+	renamed, width := make([]int32, g.Len()), make([]int32, g.Len())
+	var preds, stack []int32
+	for n := range g.Len() {
+		if g.Task[n] == None {
+			in, next := 0, int(followers[n])
+			for _, p := range g.Preds(n) {
+				if in += int(width[p]); width[p] == 1 {
+					renamed[n] = renamed[p]
+				}
+			}
+			if next == 0 || in*next <= spare*(in+next)+2 {
+				width[n] = int32(in)
+				continue
+			}
+		}
+		preds, stack = preds[:0], append(stack, g.Preds(n)...)
+		for len(stack) > 0 {
+			p := stack[len(stack)-1]
+			stack = stack[:len(stack)-1]
+			if width[p] == 1 {
+				preds = append(preds, renamed[p])
+			} else if width[p] > 1 {
+				stack = append(stack, g.Preds(p)...)
+			}
+		}
+		slices.Sort(preds)
+		renamed[n], width[n] = out.add(g.Task[n], reducer.reduce(out.Len(), slices.Compact(preds))...), 1
+	}
+	return out
+}
+
+// windowWords is how far back, in units of 64 nodes, implied edges are found.
+const windowWords = 32
+
+// reducer drops implied edges. It knows each recent node's recent ancestors, which is exact for an edge whose
+// ends are that close, since every path between them stays between them.
+type reducer struct {
+	words int32
+	sets  []uint64 // a ring of nodes, each with a ring of words
+}
+
+func newReducer(nodes int32) *reducer {
+	words := min(nodes/64, windowWords) + 1
+	return &reducer{words: words, sets: make([]uint64, int(min(nodes, 64*words)*words))}
+}
+
+func (r *reducer) set(node int32) []uint64 { return r.sets[node%(64*r.words)*r.words:][:r.words] }
+
+// reduce takes the next node's sorted predecessors, and returns those that no other implies.
+func (r *reducer) reduce(node int32, preds []int32) []int32 {
+	ancestors := r.set(node)
+	clear(ancestors)
+	oldest := max(node/64-r.words+1, 0) // the first word in the window
+	keep := len(preds)
+	for _, p := range slices.Backward(preds) {
+		if p/64 >= oldest {
+			at, bit := p/64%r.words, uint64(1)<<(p%64)
+			if ancestors[at]&bit != 0 {
+				continue
+			}
+			ancestors[at] |= bit
+			theirs := r.set(p)
+			for range p/64 - oldest + 1 {
+				ancestors[at] |= theirs[at]
+				if at--; at < 0 {
+					at = r.words - 1
+				}
+			}
+		}
+		keep--
+		preds[keep] = p
+	}
+	return preds[keep:]
+}

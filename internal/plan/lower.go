@@ -1,0 +1,66 @@
+package plan
+
+import "slices"
+
+// Lowered is a segment in the shape of a CUDA Graph.
+type Lowered struct {
+	// Graph's tasks are indexes into Items.
+	Graph *DAG
+	Items []Item
+	// Needs are the ports of other segments to wait for before the launch.
+	Needs []int32
+	// Last is the port that ends exactly when the whole graph does, and so needs no node, or None.
+	Last int32
+}
+
+// Item is a task's work, or the record of a port's event.
+type Item struct{ Task, Port int32 }
+
+// directEdges is how many times as many edges a CUDA Graph should rather have than an empty node, which costs
+// more than a kernel.
+const directEdges = 8
+
+// Lower reshapes a segment. Tasks for which idle is true have no work, and become joins.
+func (p *Plan) Lower(s *Segment, idle func(task int32) bool) *Lowered {
+	l := &Lowered{Last: s.lastPort()}
+	g := newDAG(len(s.Nodes), len(s.Nodes))
+	item := func(it Item) int32 {
+		l.Items = append(l.Items, it)
+		return int32(len(l.Items) - 1)
+	}
+	renamed := make([]int32, len(s.Nodes))
+	var after []int32
+	for i, node := range s.Nodes {
+		l.Needs = append(l.Needs, node.Needs...)
+		after = after[:0]
+		for _, a := range node.After {
+			after = append(after, renamed[a])
+		}
+		task := int32(None)
+		if node.Task != None && !idle(node.Task) {
+			task = item(Item{node.Task, None})
+		}
+		renamed[i] = g.add(task, after...)
+		if port := node.Port; port != None && port != l.Last && (p.Ports[port].Polled || p.Ports[port].Exported) {
+			g.add(item(Item{None, port}), renamed[i])
+		}
+	}
+	slices.Sort(l.Needs)
+	l.Graph, l.Needs = g.simplify(directEdges), slices.Compact(l.Needs)
+	return l
+}
+
+// lastPort returns the port of the segment's last node, if every other node comes before that one.
+func (s *Segment) lastPort() int32 {
+	followed := make([]bool, len(s.Nodes))
+	for _, node := range s.Nodes {
+		for _, a := range node.After {
+			followed[a] = true
+		}
+	}
+	last := len(s.Nodes) - 1
+	if slices.Contains(followed[:last], false) {
+		return None
+	}
+	return s.Nodes[last].Port
+}

@@ -1,0 +1,94 @@
+package plan
+
+// Placed says where a task runs, and what it needs.
+type Placed struct {
+	// Device is None for a host task.
+	Device int16
+	// Apart keeps the task out of the segments of tasks that do not have it set.
+	Apart bool
+	// Watched asks that the host learn of the task's end promptly.
+	Watched bool
+	// Settled asks that the task's ancestors have ended before it is enqueued, not just before it runs.
+	Settled bool
+	// Epilogue follows a device task with a host unit of its own, which its successors wait for.
+	Epilogue bool
+}
+
+// Plan is a graph as units that the host starts, each when its count of waits has run down.
+type Plan struct {
+	Units    []Unit
+	Segments []*Segment
+	Ports    []Port
+	// Waits holds, for each unit, how many units and ports list it as next.
+	Waits []int32
+	// Roots are the units that wait for nothing.
+	Roots []int32
+	// Ends holds, for each task, where it ends.
+	Ends []Ref
+
+	next adjacency // of the units, and then of the ports
+}
+
+// Unit is a segment, a host task, a device task's epilogue, or a join.
+type Unit struct {
+	Segment int32 // or None
+	Task    int32 // None for a segment or a join
+}
+
+// Ref is a node of a segment, or with Node None a host unit.
+type Ref struct{ Unit, Node int32 }
+
+// AfterUnit returns the units that wait for a host unit to end, or for a segment to be enqueued.
+func (p *Plan) AfterUnit(unit int32) []int32 { return p.next.of(unit) }
+
+// AfterPort returns the host units that wait for a port's node to end.
+func (p *Plan) AfterPort(port int32) []int32 { return p.next.of(int32(len(p.Units)) + port) }
+
+// Segment is work on one device whose nodes have the same host ancestors, so it is enqueued in one go.
+type Segment struct {
+	Unit   int32
+	Device int16
+	Nodes  []Node // in an order in which they can run
+	Ports  []int32
+
+	// Steps enqueue it on so many Lanes. They use Slots events besides those of the ports.
+	Steps        []Step
+	Lanes, Slots int
+}
+
+// Node is a task or a join in a segment.
+type Node struct {
+	Task  int32
+	Port  int32   // or None
+	After []int32 // nodes of the same segment, ascending
+	Needs []int32 // ports of other segments
+}
+
+// Port is a node whose end is observed from outside its segment, through an event.
+type Port struct {
+	Ref
+	// Index is its place in its segment's Ports.
+	Index int32
+	// Polled is set if host units or a future wait for it, Exported if other segments do, and Tail if it is
+	// last on a lane that no other lane waits for, so that the tails together end the segment.
+	Polled, Exported, Tail bool
+}
+
+// Step is one call that enqueues part of a segment.
+type Step struct {
+	Kind  StepKind
+	Lane  uint8
+	Index int32
+}
+
+// StepKind says what a Step does, and what its Index is.
+type StepKind uint8
+
+// The kinds of Step.
+const (
+	RunNode    StepKind = iota // a node with a task
+	RecordSlot                 // a slot
+	WaitSlot                   // a slot
+	RecordPort                 // a port of this segment
+	WaitPort                   // a port of any segment
+)

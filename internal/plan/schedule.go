@@ -1,0 +1,226 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+)
+
+// fewEdges is how many host units, or nodes of one device, are waited for directly rather than by a join.
+const fewEdges = 3
+
+// Schedule lays a DAG out, with at most so many lanes in a segment.
+func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
+	s := &scheduler{
+		plan:     &Plan{Ends: make([]Ref, len(tasks))},
+		segments: map[segmentKey]int32{},
+		linked:   map[Edge]struct{}{},
+		gates:    newGates(),
+	}
+	joins := map[int32][]Ref{} // what each join stands for
+	var preds []Ref
+	for n := range g.Len() {
+		preds = preds[:0]
+		for _, p := range g.Preds(n) {
+			if task := g.Task[p]; task != None {
+				preds = append(preds, s.plan.Ends[task])
+			} else {
+				preds = append(preds, joins[p]...)
+			}
+		}
+		if len(preds) > 1 {
+			slices.SortFunc(preds, func(a, b Ref) int { return cmp.Or(cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Node, b.Node)) })
+			preds = slices.Compact(preds)
+		}
+		if task := g.Task[n]; task != None {
+			s.plan.Ends[task] = s.addTask(task, tasks[task], preds)
+		} else {
+			joins[n] = slices.Clone(s.joinHosts(s.joinDevices(preds)))
+		}
+	}
+	for _, segment := range s.plan.Segments {
+		s.assignLanes(segment, lanes)
+	}
+	return s.finish()
+}
+
+type scheduler struct {
+	plan      *Plan
+	keys      []segmentKey // by segment
+	segments  map[segmentKey]int32
+	gates     *gates
+	unitEdges []Edge
+	portEdges []Edge
+	linked    map[Edge]struct{} // the unitEdges that lead to segments
+	arena     []int32
+}
+
+// segmentKey is what the nodes of a segment share. Within a gate, the level rises whenever an edge changes
+// device or apartness, which keeps segments from waiting for each other in a circle.
+type segmentKey struct {
+	gate, level int32
+	device      int16
+	apart       bool
+}
+
+func (s *scheduler) addTask(task int32, t Placed, preds []Ref) Ref {
+	if t.Device == None {
+		return s.addHost(task, preds)
+	}
+	if t.Settled && slices.ContainsFunc(preds, Ref.onDevice) {
+		preds = []Ref{s.addHost(None, preds)}
+	}
+	end := s.addNode(task, t.Device, t.Apart, preds)
+	if t.Epilogue {
+		return s.addHost(task, []Ref{end})
+	}
+	if t.Watched {
+		s.plan.Ports[s.port(end)].Polled = true
+	}
+	return end
+}
+
+func (r Ref) onDevice() bool { return r.Node != None }
+
+func (s *scheduler) segmentOf(r Ref) int32 { return s.plan.Units[r.Unit].Segment }
+
+// joinDevices replaces many nodes of one device by a join on it.
+func (s *scheduler) joinDevices(refs []Ref) []Ref {
+	if len(refs) <= fewEdges {
+		return refs
+	}
+	var out []Ref
+	var byDevice [][]Ref
+	for _, r := range refs {
+		if !r.onDevice() {
+			out = append(out, r)
+			continue
+		}
+		device := int(s.keys[s.segmentOf(r)].device)
+		for len(byDevice) <= device {
+			byDevice = append(byDevice, nil)
+		}
+		byDevice[device] = append(byDevice[device], r)
+	}
+	for device, nodes := range byDevice {
+		if len(nodes) > fewEdges {
+			nodes = []Ref{s.addNode(None, int16(device), false, nodes)}
+		}
+		out = append(out, nodes...)
+	}
+	return out
+}
+
+// joinHosts replaces many host units by a join.
+func (s *scheduler) joinHosts(refs []Ref) []Ref {
+	hosts := slices.DeleteFunc(slices.Clone(refs), Ref.onDevice)
+	if len(hosts) <= fewEdges {
+		return refs
+	}
+	return append(slices.DeleteFunc(refs, func(r Ref) bool { return !r.onDevice() }), s.addHost(None, hosts))
+}
+
+func (s *scheduler) addUnit(u Unit) int32 {
+	s.plan.Units = append(s.plan.Units, u)
+	return int32(len(s.plan.Units) - 1)
+}
+
+func (s *scheduler) addHost(task int32, preds []Ref) Ref {
+	preds = s.joinDevices(preds)
+	unit := s.addUnit(Unit{Segment: None, Task: task})
+	for _, p := range preds {
+		if p.onDevice() {
+			port := s.port(p)
+			s.plan.Ports[port].Polled = true
+			s.portEdges = append(s.portEdges, Edge{port, unit})
+		} else {
+			s.unitEdges = append(s.unitEdges, Edge{p.Unit, unit})
+		}
+	}
+	return Ref{unit, None}
+}
+
+func (s *scheduler) addNode(task int32, device int16, apart bool, preds []Ref) Ref {
+	segment := s.segmentFor(device, apart, preds)
+	node := Node{Task: task, Port: None}
+	if cap(s.arena)-len(s.arena) < len(preds) {
+		s.arena = make([]int32, 0, max(2*cap(s.arena), len(preds)))
+	}
+	start := len(s.arena)
+	for _, p := range preds {
+		if p.Unit == segment.Unit {
+			s.arena = append(s.arena, p.Node)
+			continue
+		}
+		if p.onDevice() {
+			port := s.port(p)
+			s.plan.Ports[port].Exported = true
+			node.Needs = append(node.Needs, port)
+		}
+		edge := Edge{p.Unit, segment.Unit}
+		if _, known := s.linked[edge]; !known {
+			s.linked[edge], s.unitEdges = struct{}{}, append(s.unitEdges, edge)
+		}
+	}
+	node.After = slices.Clip(s.arena[start:])
+	segment.Nodes = append(segment.Nodes, node)
+	return Ref{segment.Unit, int32(len(segment.Nodes) - 1)}
+}
+
+func (s *scheduler) segmentFor(device int16, apart bool, preds []Ref) *Segment {
+	key := segmentKey{device: device, apart: apart}
+	for _, p := range preds {
+		if p.onDevice() {
+			key.gate = s.gates.union(key.gate, s.keys[s.segmentOf(p)].gate)
+		} else {
+			key.gate = s.gates.union(key.gate, s.gates.of(p.Unit))
+		}
+	}
+	for _, p := range preds {
+		if !p.onDevice() {
+			continue
+		}
+		if theirs := s.keys[s.segmentOf(p)]; theirs.gate == key.gate {
+			if theirs.device != device || theirs.apart != apart {
+				theirs.level++
+			}
+			key.level = max(key.level, theirs.level)
+		}
+	}
+	index, ok := s.segments[key]
+	if !ok {
+		index = int32(len(s.keys))
+		s.segments[key], s.keys = index, append(s.keys, key)
+		s.plan.Segments = append(s.plan.Segments, &Segment{Unit: s.addUnit(Unit{Segment: index, Task: None}), Device: device})
+	}
+	return s.plan.Segments[index]
+}
+
+// port returns a node's port, and gives it one if need be.
+func (s *scheduler) port(r Ref) int32 {
+	segment := s.plan.Segments[s.segmentOf(r)]
+	node := &segment.Nodes[r.Node]
+	if node.Port == None {
+		node.Port = int32(len(s.plan.Ports))
+		s.plan.Ports = append(s.plan.Ports, Port{Ref: r, Index: int32(len(segment.Ports))})
+		segment.Ports = append(segment.Ports, node.Port)
+	}
+	return node.Port
+}
+
+func (s *scheduler) finish() *Plan {
+	p, edges := s.plan, s.unitEdges
+	for _, e := range s.portEdges {
+		edges = append(edges, Edge{int32(len(p.Units)) + e.From, e.To})
+	}
+	p.next = newAdjacency(len(p.Units)+len(p.Ports), edges, forward)
+	p.Waits = make([]int32, len(p.Units))
+	for _, e := range edges {
+		p.Waits[e.To]++
+	}
+	for unit, waits := range p.Waits {
+		if waits == 0 {
+			p.Roots = append(p.Roots, int32(unit))
+		}
+	}
+	return p
+}
