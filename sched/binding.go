@@ -1,0 +1,229 @@
+package sched
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/dag"
+	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/plan"
+)
+
+// kept is what all schedulers keep for one graph. The graph owns it.
+type kept struct {
+	queue queue
+
+	mu       sync.Mutex // guards bindings, and is held while one is made
+	bindings []*binding
+}
+
+// binding is a graph as one scheduler runs it.
+type binding struct {
+	scheduler *Scheduler
+	graph     *dag.Frozen
+	queue     *queue
+	err       error // why it cannot run here
+
+	tasks    []boundTask
+	memory   []heldMemory
+	pools    []*pool // of the devices that it uses
+	staging  staging
+	userCode bool // some task needs a context
+
+	program atomic.Pointer[program] // for the next run to start
+
+	// The rest belongs to the graph's active run.
+	loaded bool
+	warmUp warmUp
+}
+
+// boundTask is a task with its device chosen.
+type boundTask struct {
+	*dag.Spec
+	role   role
+	pool   *pool     // nil for a host task
+	op     driver.Op // once the binding is loaded
+	offset int       // in the staging block
+}
+
+// role says how a task is carried out.
+type role uint8
+
+const (
+	hostFunc       role = iota
+	bulkTransfer        // on a goroutine, in chunks
+	deviceOp            // by op
+	deviceFunc          // by a GPU closure
+	stagedUpload        // copied to the staging block as its segment starts, and from there by the device
+	stagedDownload      // the reverse, with an epilogue
+)
+
+// heldMemory is an allocation that each run keeps, and the first task that uses it.
+type heldMemory struct {
+	*core.Allocation
+	task int32
+}
+
+// bind returns the graph's binding for s, and plans it on first use.
+func (s *Scheduler) bind(g *dag.Frozen) (*binding, error) {
+	k, ok := g.Runtime.Load().(*kept)
+	if !ok {
+		g.Runtime.CompareAndSwap(nil, new(kept))
+		k = g.Runtime.Load().(*kept)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, b := range k.bindings {
+		if b.scheduler == s {
+			return b, b.err
+		}
+	}
+	if s.isClosed() {
+		return nil, errClosed
+	}
+	b := &binding{scheduler: s, graph: g, queue: &k.queue, tasks: make([]boundTask, len(g.Tasks))}
+	if b.err = b.placeTasks(); b.err == nil {
+		b.program.Store(b.newProgram(b.schedule(false)))
+	}
+	k.bindings = append(slices.DeleteFunc(k.bindings, func(old *binding) bool { return old.scheduler.isClosed() }), b)
+	return b, b.err
+}
+
+func (b *binding) placeTasks() error {
+	seen := map[*core.Allocation]struct{}{}
+	for i, task := range b.graph.Tasks {
+		t := &b.tasks[i]
+		t.Spec = task.Spec()
+		err := b.noteMemory(int32(i), seen)
+		if err == nil && t.Host == nil {
+			err = b.placeOnDevice(t)
+		}
+		if err != nil {
+			return &TaskError{Task: t.Name, Err: err}
+		}
+		b.userCode = b.userCode || t.role == hostFunc || t.role == deviceFunc || t.role == bulkTransfer
+	}
+	return nil
+}
+
+func (b *binding) noteMemory(task int32, seen map[*core.Allocation]struct{}) error {
+	platform, t := b.scheduler.platform, &b.tasks[task]
+	for _, uses := range [...][]core.Use{t.Work.Uses, t.Uses} {
+		for _, u := range uses {
+			a := platform.Backing(u)
+			if _, known := seen[a]; known || a == nil {
+				continue
+			}
+			if err := platform.Owns(a); err != nil {
+				return err
+			}
+			seen[a], b.memory = struct{}{}, append(b.memory, heldMemory{a, task})
+		}
+	}
+	return nil
+}
+
+func (b *binding) placeOnDevice(t *boundTask) error {
+	platform := b.scheduler.platform
+	d := t.Device
+	if d == nil {
+		d = core.Home(t.Work.Uses)
+	}
+	if d == nil {
+		d = core.Home(t.Uses)
+	}
+	if d == nil {
+		d = platform.Devices()[0]
+	}
+	if d.Platform() != platform {
+		return errors.New("its device belongs to another platform")
+	}
+	t.pool, t.role = b.use(d), deviceOp
+	if t.GPU != nil {
+		t.role = deviceFunc
+	}
+	if transfer, ok := t.Work.Transfer(); ok {
+		b.placeTransfer(t, transfer)
+		return d.CheckTransfer(&t.Work)
+	}
+	if err := d.Accepts(&t.Work); err != nil {
+		return err
+	}
+	if d.Crosses(&t.Work) {
+		for _, u := range t.Work.Uses {
+			b.use(u.Allocation().Device())
+		}
+	}
+	return nil
+}
+
+func (b *binding) use(d *core.Device) *pool {
+	p := b.scheduler.pools[d.ID()]
+	if !slices.Contains(b.pools, p) {
+		b.pools = append(b.pools, p)
+	}
+	return p
+}
+
+// replayable reports whether a device task can be a node of a CUDA Graph. The binding is loaded.
+func (t *boundTask) replayable() bool { return t.role != deviceFunc && t.op.Replayable() }
+
+// schedule plans the graph. With split, what cannot be replayed gets segments of its own.
+func (b *binding) schedule(split bool) *plan.Plan {
+	placed := make([]plan.Placed, len(b.tasks))
+	for i := range b.tasks {
+		t := &b.tasks[i]
+		if t.role == hostFunc || t.role == bulkTransfer {
+			placed[i].Device = plan.None
+			continue
+		}
+		placed[i] = plan.Placed{
+			Device: int16(t.pool.device.ID()), Apart: split && !t.replayable(), Watched: t.Watched,
+			Settled: t.role == stagedUpload, Epilogue: t.role == stagedDownload,
+		}
+	}
+	return plan.Schedule(b.graph.DAG, placed, b.scheduler.config.streams)
+}
+
+// load makes the streams and loads the kernels, which may take long. It returns the task at fault, if any.
+func (b *binding) load() (task int32, err error) {
+	for _, p := range b.pools {
+		if err := p.open(); err != nil {
+			return plan.None, err
+		}
+	}
+	for i := range b.tasks {
+		if t := &b.tasks[i]; t.role == deviceOp {
+			if t.op, err = t.pool.device.Bind(&t.Work); err != nil {
+				return int32(i), err
+			}
+		}
+	}
+	b.loaded = true
+	return plan.None, nil
+}
+
+// hold keeps the graph's buffers until drop.
+func (b *binding) hold() error {
+	for i, m := range b.memory {
+		if err := m.Hold(); err != nil {
+			for _, held := range b.memory[:i] {
+				held.Drop()
+			}
+			if b.scheduler.isClosed() {
+				return errClosed // the platform may have freed it
+			}
+			return &TaskError{Task: b.tasks[m.task].Name, Err: err}
+		}
+	}
+	return nil
+}
+
+func (b *binding) drop() {
+	for _, m := range b.memory {
+		m.Drop()
+	}
+}

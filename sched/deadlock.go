@@ -1,0 +1,94 @@
+package sched
+
+import (
+	"context"
+	"slices"
+
+	"github.com/braid/braid/internal/core"
+)
+
+// runKey finds the run in the context of one of its tasks.
+type runKey struct{}
+
+// activeRunOf returns the run whose task ctx came from, unless that has ended.
+func activeRunOf(ctx context.Context) *Run {
+	if r, ok := ctx.Value(runKey{}).(*Run); ok && !r.Ready() {
+		return r
+	}
+	return nil
+}
+
+// runGuard refuses waits for a run, or for its tasks, that could never end.
+type runGuard Run
+
+func (g *runGuard) BeginWait(ctx context.Context, f *core.Future) (end func(), err error) {
+	target, waiter := (*Run)(g), activeRunOf(ctx)
+	if waiter == nil {
+		return nil, nil
+	}
+	if f != &target.result {
+		// One task of an active run may end though the run cannot.
+		if target.isQueued() && target.needs(waiter) {
+			return nil, ErrDeadlock
+		}
+		return nil, nil
+	}
+	// The wait is noted first, so that of two that close a circle together at least one sees it.
+	waiter.mu.Lock()
+	waiter.waitsFor = append(waiter.waitsFor, target)
+	waiter.mu.Unlock()
+	end = func() {
+		waiter.mu.Lock()
+		defer waiter.mu.Unlock()
+		i := slices.Index(waiter.waitsFor, target)
+		waiter.waitsFor = slices.Delete(waiter.waitsFor, i, i+1)
+	}
+	if target.needs(waiter) {
+		end()
+		return nil, ErrDeadlock
+	}
+	return end, nil
+}
+
+func (r *Run) isQueued() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.phase == queued
+}
+
+// needs reports whether r cannot end before other does.
+func (r *Run) needs(other *Run) bool {
+	seen := map[*Run]bool{}
+	for pending := []*Run{r}; len(pending) > 0; {
+		next := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		if next == other {
+			return true
+		}
+		if seen[next] || next.Ready() {
+			continue
+		}
+		seen[next] = true
+		next.mu.Lock()
+		pending = append(append(pending, next.after...), next.waitsFor...)
+		next.mu.Unlock()
+		if ahead := next.binding.queue.blocker(next); ahead != nil {
+			pending = append(pending, ahead)
+		}
+	}
+	return false
+}
+
+// doomed reports whether r must wait for a run whose end will cancel r's context. Refusing it at once also
+// saves a task that would wait on its Done, which no guard can see.
+func (r *Run) doomed() bool {
+	for child := r; child.ctx.Done() != nil; {
+		if child = activeRunOf(child.ctx); child == nil {
+			return false
+		}
+		if r.needs(child) {
+			return true
+		}
+	}
+	return false
+}

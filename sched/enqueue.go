@@ -1,0 +1,214 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/plan"
+)
+
+// runSegment enqueues a segment, unless that may block and must not.
+func (w *worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32, started bool) {
+	r := w.run
+	s, f := &r.program.segments[index], &r.progress.segments[index]
+	if r.stopped() {
+		r.mu.Lock()
+		f.sealed = true
+		r.landIfDone(index)
+		return ready, true
+	}
+	if !mayBlock && !s.brief {
+		return ready, false
+	}
+	lanes := s.Lanes
+	if s.lowered != nil {
+		lanes = 1
+	}
+	if f.streams, started = s.pool.borrow(f.streams, lanes, s.load, mayBlock); !started {
+		return ready, false
+	}
+	for _, task := range s.uploads {
+		r.stage(&r.binding.tasks[task])
+	}
+
+	e := enqueuer{worker: w, index: index, segment: s, flight: f}
+	task, err := e.enqueue()
+	if err != nil {
+		r.abort(index, task, err)
+		return ready, true
+	}
+	if s.Slots > 0 && s.lowered == nil {
+		s.pool.device.ReturnEvents(f.events[len(s.Ports):]...)
+		f.events = f.events[:len(s.Ports)]
+	}
+	r.launched.Store(true)
+	r.mu.Lock()
+	f.sealed, f.enqueued = true, int32(len(s.Nodes))
+	f.pending += f.added
+	ready = r.release(r.program.AfterUnit(s.Unit), ready)
+	r.landIfDone(index)
+	return ready, true
+}
+
+// enqueuer puts one segment on its streams.
+type enqueuer struct {
+	*worker
+	index   int32
+	segment *segment
+	flight  *flight
+	calls   driver.Calls
+}
+
+// enqueue returns ErrSkipped itself if the run stopped meanwhile, and with any other error the task at fault.
+func (e *enqueuer) enqueue() (task int32, err error) {
+	d, s, f := e.segment.pool.device, e.segment, e.flight
+	f.added, f.reached = 0, 0
+	if e.calls, err = d.Enter(); err != nil {
+		return plan.None, err
+	}
+	defer d.Leave(e.calls)
+
+	events := len(s.Ports) + s.Slots
+	if s.lowered != nil {
+		events = 1
+	}
+	f.events = slices.Grow(f.events, events)[:events]
+	if err := d.BorrowEvents(e.calls, f.events); err != nil {
+		return plan.None, d.Check(err)
+	}
+	if s.lowered != nil {
+		return plan.None, d.Check(e.replay())
+	}
+	for _, step := range s.Steps {
+		if step.Kind != plan.RunNode {
+			if err := e.order(step); err != nil {
+				return plan.None, d.Check(err)
+			}
+			continue
+		}
+		if e.run.stopped() {
+			return plan.None, ErrSkipped
+		}
+		task := s.Nodes[step.Index].Task
+		if err := e.runTask(task, f.streams[step.Lane].Stream); err != nil {
+			return task, err
+		}
+		f.reached = step.Index + 1
+	}
+	return plan.None, nil
+}
+
+func (e *enqueuer) runTask(task int32, stream *core.Stream) (err error) {
+	r := e.run
+	t := &r.binding.tasks[task]
+	if t.role == deviceFunc {
+		return e.worker.runClosure(e.calls, e.segment.Unit, task, stream)
+	}
+	if op := t.operation(r.progress.stage); op.Kind != driver.OpNone {
+		err = e.calls.Enqueue(stream.Handle(), op)
+	}
+	return stream.Device().Check(err)
+}
+
+func (w *worker) runClosure(c driver.Calls, unit, task int32, stream *core.Stream) error {
+	var err error
+	fn, ctx := w.run.binding.tasks[task].GPU, w.run.taskCtx
+	w.inUser, w.unit, w.task = true, unit, task
+	c.Lend(func() { err = fn(ctx, stream) })
+	w.inUser = false
+	if err != nil {
+		return &TaskError{Task: w.run.binding.tasks[task].Name, Err: err}
+	}
+	return nil
+}
+
+// order makes the record or the wait that a step calls for.
+func (e *enqueuer) order(step plan.Step) error {
+	r, f := e.run, e.flight
+	stream, slots := f.streams[step.Lane], f.events[len(e.segment.Ports):]
+	switch step.Kind {
+	case plan.RecordSlot:
+		return e.calls.Record(stream.Handle(), slots[step.Index])
+	case plan.WaitSlot:
+		return e.calls.Wait(stream.Handle(), slots[step.Index])
+	case plan.WaitPort:
+		return e.calls.Wait(stream.Handle(), r.progress.ports[step.Index].watch.Event)
+	default:
+		port := &r.program.Ports[step.Index]
+		mark, err := stream.Record(e.calls, f.events[port.Index])
+		if err == nil {
+			e.publish(step.Index, mark, port.Polled || port.Tail)
+		}
+		return err
+	}
+}
+
+// replay launches the segment's CUDA Graph.
+func (e *enqueuer) replay() error {
+	r, f, l := e.run, e.flight, e.segment.lowered
+	stream := f.streams[0]
+	for _, port := range l.needs {
+		if err := e.calls.Wait(stream.Handle(), r.progress.ports[port].watch.Event); err != nil {
+			return err
+		}
+	}
+	if err := e.calls.LaunchGraph(stream.Handle(), l.graph); err != nil {
+		return err
+	}
+	f.reached = int32(len(e.segment.Nodes))
+	for _, rec := range l.records {
+		e.publish(rec.port, core.Mark{Event: rec.event}, r.program.Ports[rec.port].Polled)
+	}
+	mark, err := stream.Record(e.calls, f.events[0])
+	if err != nil {
+		return err
+	}
+	if l.last != plan.None {
+		e.publish(l.last, mark, false)
+	}
+	f.end.Mark = mark
+	e.watch(&f.end, ^e.index, &e.segment.end)
+	return nil
+}
+
+// publish gives a port its event.
+func (e *enqueuer) publish(port int32, mark core.Mark, poll bool) {
+	w := &e.run.progress.ports[port].watch
+	if w.Mark = mark; poll {
+		e.watch(w, port, &e.run.program.ports[port])
+	}
+}
+
+func (e *enqueuer) watch(w *core.Watch, tag int32, took *estimate) {
+	w.Owner, w.Tag, w.Expect = (*runWatcher)(e.run), tag, took.expect()
+	e.flight.added++
+	e.segment.pool.device.Watch(w)
+}
+
+// abort ends a segment that was enqueued only in part. Nobody knows what is on its streams, so it waits for
+// all of them. err is as from enqueue.
+func (r *Run) abort(index, task int32, err error) {
+	s, f := &r.program.segments[index], &r.progress.segments[index]
+	if err != ErrSkipped { //nolint:errorlint // a task's own error may wrap ErrSkipped
+		err = r.blame(task, err)
+		r.mu.Lock()
+		r.failTask(task, err)
+		r.settle(task)
+		r.mu.Unlock()
+	}
+	go func() {
+		var drained error
+		for _, stream := range f.streams {
+			future := stream.Future()
+			<-future.Done()
+			drained = cmp.Or(drained, future.Err())
+		}
+		drained = r.blame(plan.None, s.vouch(drained))
+		r.mu.Lock()
+		f.sealed, f.enqueued, f.err = true, f.reached, cmp.Or(f.err, drained)
+		f.pending += f.added
+		r.landIfDone(index)
+	}()
+}

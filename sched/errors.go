@@ -1,0 +1,59 @@
+package sched
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/braid/braid/gpu"
+)
+
+// Errors to test for with errors.Is.
+var (
+	// ErrSkipped is the error of a task or a run that never started. It comes wrapped together with the reason.
+	ErrSkipped = errors.New("skipped")
+	// ErrDeadlock is the error of a task's wait for a run that cannot end before the task does, such as a later
+	// run of its own graph. It is detected through the task's context, so pass that to Submit, Run and Wait.
+	ErrDeadlock = errors.New("deadlock: a task is waiting for a run that must wait for the task")
+)
+
+var (
+	errClosed           = fmt.Errorf("the scheduler is %w", gpu.ErrClosed)
+	errCancelledByClose = fmt.Errorf("%w: %w", errClosed, context.Canceled)
+	errGoexit           = errors.New("it called runtime.Goexit")
+)
+
+// TaskError is the failure of one task.
+type TaskError struct {
+	// Task is the task's name.
+	Task string
+	// Err is the cause. If the task panicked with an error, it wraps that.
+	Err error
+	// Stack is the goroutine's stack if the task panicked or called runtime.Goexit, and else nil.
+	Stack []byte
+}
+
+// Error returns the task's name and the cause.
+func (e *TaskError) Error() string { return fmt.Sprintf("task %q: %v", e.Task, e.Err) }
+
+// Unwrap returns the cause.
+func (e *TaskError) Unwrap() error { return e.Err }
+
+// abnormalExit describes a task that did not return. It is called while its goroutine unwinds.
+func abnormalExit(task string, recovered any) *TaskError {
+	e := &TaskError{Task: task, Err: errGoexit, Stack: debug.Stack()}
+	if err, ok := recovered.(error); ok {
+		e.Err = fmt.Errorf("panic: %w", err)
+	} else if recovered != nil {
+		e.Err = fmt.Errorf("panic: %v", recovered)
+	}
+	return e
+}
+
+func skipped(reason error) error {
+	if errors.Is(reason, ErrSkipped) {
+		return reason // so that a long chain of skipped runs does not nest
+	}
+	return fmt.Errorf("%w: %w", ErrSkipped, reason)
+}

@@ -1,0 +1,260 @@
+package sched
+
+import (
+	"context"
+	"time"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/plan"
+)
+
+// start makes a queued run active, and unlocks r.mu.
+func (r *Run) start() {
+	b := r.binding
+	r.phase, r.after = active, nil
+	r.program = b.program.Load()
+	r.progress = r.program.takeProgress()
+	r.busy = 1 // for this function, or for prepare
+	if b.userCode {
+		r.taskCtx, r.cancelTask = context.WithCancelCause(context.WithValue(r.ctx, runKey{}, r))
+	}
+	if (b.loaded || len(b.pools) == 0) && r.tryStage() {
+		r.releaseRoots(&worker{run: r})
+		return
+	}
+	r.mu.Unlock()
+	go r.prepare()
+}
+
+// prepare does the part of starting that may wait for a compiler or a device, before any task runs.
+func (r *Run) prepare() {
+	b := r.binding
+	task, err := int32(plan.None), error(nil)
+	if !b.loaded && !r.stopped() {
+		task, err = b.load()
+	}
+	if err == nil && !r.stopped() {
+		err = r.borrowStage()
+	}
+	err = r.blame(task, err)
+	r.mu.Lock()
+	if err != nil {
+		r.failTask(task, err)
+	}
+	w := &worker{run: r, own: true}
+	defer w.rescue()
+	r.releaseRoots(w)
+}
+
+// releaseRoots unlocks r.mu.
+func (r *Run) releaseRoots(w *worker) {
+	var room [4]int32
+	ready := append(room[:0], r.program.Roots...)
+	r.busy += len(ready)
+	r.leave()
+	w.drive(ready)
+}
+
+// release counts down the units in next, and appends those that may start. The caller holds r.mu.
+func (r *Run) release(next, ready []int32) []int32 {
+	if r.err != nil {
+		return ready
+	}
+	waits := r.progress.waits
+	for _, unit := range next {
+		if waits[unit]--; waits[unit] == released {
+			ready = append(ready, unit)
+			r.busy++
+		}
+	}
+	return ready
+}
+
+// leave ends one busy thing, and the run if that was the last. It unlocks r.mu.
+func (r *Run) leave() {
+	if r.busy--; r.busy == 0 {
+		r.end()
+	} else {
+		r.mu.Unlock()
+	}
+}
+
+// worker starts units on the current goroutine.
+type worker struct {
+	run *Run
+	// own is set on a goroutine of the run's. Any other is the caller of Submit or a poller, and must not be
+	// held up.
+	own bool
+	// While the user's code runs, inUser is set, and unit and task say whose it is.
+	inUser     bool
+	unit, task int32
+}
+
+// drive starts the ready units, and those that they release. It keeps one that may take long for last, and
+// gives the others goroutines, so nothing waits here behind the user's code, and a chain stays on one goroutine.
+func (w *worker) drive(ready []int32) {
+	r := w.run
+	for i := 0; i < len(ready); {
+		unit := ready[i]
+		if i++; i == len(ready) {
+			ready, i = ready[:0], 0
+		}
+		mayBlock := w.own && len(ready) == 0
+		var started bool
+		if index := r.program.Units[unit].Segment; index != plan.None {
+			ready, started = w.runSegment(index, ready, mayBlock)
+		} else {
+			ready, started = w.runHost(unit, ready, mayBlock)
+		}
+		if !started {
+			go r.work(unit)
+		}
+	}
+}
+
+func (r *Run) work(unit int32) {
+	w := &worker{run: r, own: true}
+	defer w.rescue()
+	w.drive(append(make([]int32, 0, 4), unit))
+}
+
+// rescue is deferred by a worker's goroutine. It fails a task that panicked or called Goexit.
+func (w *worker) rescue() {
+	if !w.inUser {
+		return
+	}
+	r := w.run
+	err := abnormalExit(r.binding.tasks[w.task].Name, recover())
+	if index := r.program.Units[w.unit].Segment; index != plan.None {
+		r.abort(index, w.task, err)
+	} else {
+		r.endHost(w.unit, err, nil)
+	}
+}
+
+// runHost runs a host unit, unless that may block and must not.
+func (w *worker) runHost(unit int32, ready []int32, mayBlock bool) (_ []int32, started bool) {
+	r := w.run
+	task := r.program.Units[unit].Task
+	if task == plan.None {
+		return r.endHost(unit, nil, ready), true
+	}
+	t := &r.binding.tasks[task]
+	if !mayBlock && (t.role != stagedDownload || t.Work.Op.Bytes > briefBytes) {
+		return ready, false
+	}
+	var err error
+	switch {
+	case r.stopped():
+		err = ErrSkipped
+	case t.role == stagedDownload:
+		r.unstage(t)
+	case t.role == bulkTransfer:
+		err = r.blame(task, t.pool.transfer(r.taskCtx, &t.Work))
+	default:
+		w.inUser, w.unit, w.task = true, unit, task
+		err = t.Host(r.taskCtx)
+		w.inUser = false
+		if err != nil {
+			err = &TaskError{Task: t.Name, Err: err}
+		}
+	}
+	return r.endHost(unit, err, ready), true
+}
+
+// endHost ends a host unit. err is nil, ErrSkipped itself, or the task's failure.
+func (r *Run) endHost(unit int32, err error, ready []int32) []int32 {
+	task := r.program.Units[unit].Task
+	r.mu.Lock()
+	if err == nil {
+		r.progress.waits[unit] = succeeded
+		ready = r.release(r.program.AfterUnit(unit), ready)
+	} else {
+		r.progress.waits[unit] = abandoned
+		if err != ErrSkipped { //nolint:errorlint // a task's own error may wrap ErrSkipped
+			r.failTask(task, err)
+		}
+	}
+	r.settle(task)
+	r.leave()
+	return ready
+}
+
+// failTask notes a failure, of a task or with plan.None of the run. The caller holds r.mu.
+func (r *Run) failTask(task int32, err error) {
+	if task != plan.None {
+		if r.progress.failures == nil {
+			r.progress.failures = map[int32]error{}
+		}
+		r.progress.failures[task] = err
+	}
+	r.fail(err)
+}
+
+// runWatcher hears from the poller. A watch's tag is a port, or the complement of a segment for a replay's end.
+type runWatcher Run
+
+func (rw *runWatcher) Seen(watch *core.Watch, took time.Duration, err error) {
+	r := (*Run)(rw)
+	p := r.program
+	index, port := ^watch.Tag, watch.Tag
+	if port >= 0 {
+		index = p.Units[p.Ports[port].Unit].Segment
+		p.ports[port].observe(took)
+	} else {
+		port = p.segments[index].lowered.last
+		p.segments[index].end.observe(took)
+	}
+	err = r.blame(plan.None, p.segments[index].vouch(err))
+
+	var room [4]int32
+	ready := room[:0]
+	r.mu.Lock()
+	f := &r.progress.segments[index]
+	f.pending--
+	switch {
+	case err != nil:
+		f.err = err
+		r.fail(err)
+	case port != plan.None:
+		r.progress.ports[port].ended = true
+		r.settle(p.segments[index].Nodes[p.Ports[port].Node].Task)
+		ready = r.release(p.AfterPort(port), ready)
+	}
+	r.landIfDone(index)
+	(&worker{run: r}).drive(ready)
+}
+
+// landIfDone ends a segment that is sealed and has no watch pending. It unlocks r.mu.
+func (r *Run) landIfDone(index int32) {
+	s, f := &r.program.segments[index], &r.progress.segments[index]
+	if !f.sealed || f.pending != 0 {
+		r.mu.Unlock()
+		return
+	}
+	s.pool.giveBack(f.streams, s.load)
+	f.streams = f.streams[:0]
+	r.progress.waits[s.Unit] = succeeded
+	if len(r.futures) > 0 {
+		for _, node := range s.Nodes {
+			r.settle(node.Task)
+		}
+	}
+	r.leave()
+}
+
+// retire gives back what an active run borrowed. The caller holds r.mu, and the run is still first in its queue.
+func (r *Run) retire() {
+	for i := range r.progress.segments {
+		if f := &r.progress.segments[i]; len(f.events) > 0 {
+			r.program.segments[i].pool.device.ReturnEvents(f.events...)
+			f.events = f.events[:0]
+		}
+	}
+	r.returnStage()
+	if r.err == nil {
+		r.program.recycle(r.progress)
+		r.progress = nil
+		r.binding.considerReplay()
+	}
+}

@@ -1,0 +1,121 @@
+package sched
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
+	"golang.org/x/sync/semaphore"
+)
+
+// briefLoad is the most work that may be outstanding on a device for a goroutine that must not block to add
+// to it. It is counted by device, since streams share the hardware's queues.
+const briefLoad = driver.QueueDepth * 3 / 4
+
+// pool holds a scheduler's streams on one device.
+type pool struct {
+	device *core.Device
+	size   int
+
+	openMu  sync.Mutex // held while the streams are made
+	parts   *semaphore.Weighted
+	loss    loss
+	mu      sync.Mutex // guards the rest, and the streams' users
+	streams []*pooledStream
+	load    int
+	turn    int
+}
+
+type pooledStream struct {
+	*core.Stream
+	users int
+}
+
+// open makes the streams that are still missing.
+func (p *pool) open() error {
+	p.openMu.Lock()
+	defer p.openMu.Unlock()
+	if p.parts == nil {
+		p.parts = semaphore.NewWeighted(partsPerDevice)
+	}
+	for i := len(p.streams); i < p.size; i++ {
+		s, err := p.device.NewStream(core.StreamOptions{Name: fmt.Sprint("braid ", i), Lent: true})
+		if err != nil {
+			return err
+		}
+		p.mu.Lock()
+		p.streams = append(p.streams, &pooledStream{Stream: s})
+		p.mu.Unlock()
+	}
+	return nil
+}
+
+// borrow appends a stream for each lane, and never waits. Lanes take idle streams, and would rather share
+// those with each other than queue behind another segment's work. Unless mayBlock is set, it refuses when
+// enqueueing could block.
+func (p *pool) borrow(into []*pooledStream, lanes, load int, mayBlock bool) ([]*pooledStream, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !mayBlock && (p.load+load > briefLoad || p.device.Stalled()) {
+		return into, false
+	}
+	p.load += load
+	for _, s := range p.streams {
+		if s.users == 0 {
+			if into = append(into, s); len(into) == lanes {
+				break
+			}
+		}
+	}
+	idle := len(into)
+	for _, s := range into {
+		s.users++
+	}
+	for lane := idle; lane < lanes; lane++ {
+		var s *pooledStream
+		if idle > 0 {
+			s = into[lane%idle]
+		} else {
+			s = p.leastUsed()
+		}
+		s.users++
+		into = append(into, s)
+	}
+	return into, true
+}
+
+// leastUsed takes equals in turn. A stream that is stuck behind a long kernel gathers users, and is avoided.
+func (p *pool) leastUsed() *pooledStream {
+	best := p.turn
+	for i := range p.streams {
+		if at := (p.turn + i) % len(p.streams); p.streams[at].users < p.streams[best].users {
+			best = at
+		}
+	}
+	p.turn = (best + 1) % len(p.streams)
+	return p.streams[best]
+}
+
+// giveBack undoes borrow, once the work has ended.
+func (p *pool) giveBack(streams []*pooledStream, load int) {
+	if len(streams) == 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.load -= load
+	for _, s := range streams {
+		s.users--
+	}
+}
+
+// close releases the streams, which nobody uses any more.
+func (p *pool) close() error {
+	var err error
+	for _, s := range p.streams {
+		err = errors.Join(err, s.Close())
+	}
+	return err
+}

@@ -1,0 +1,143 @@
+package sched
+
+import (
+	"time"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/plan"
+)
+
+// program is a plan that is ready to run. Only its graph's active run uses it.
+type program struct {
+	*plan.Plan
+	segments []segment
+	ports    []estimate
+	replay   *replay   // nil until the graph is lowered
+	spare    *progress // from the last run, if that succeeded
+}
+
+// segment is a plan's segment, with what the scheduler knows of it.
+type segment struct {
+	*plan.Segment
+	pool    *pool
+	uploads []int32 // the tasks to stage first
+	// load is how many places it takes in a launch queue.
+	load int
+	// brief is set if enqueueing it is quick, and runs no user code.
+	brief bool
+	// upstream holds the other devices that its results depend on.
+	upstream []*pool
+	lowered  *lowered // nil if it runs on streams
+	end      estimate
+}
+
+// The most that a brief segment or epilogue does: each about 50 µs.
+const (
+	briefSteps = 32
+	briefBytes = 128 << 10
+)
+
+func (b *binding) newProgram(p *plan.Plan) *program {
+	prog := &program{Plan: p, segments: make([]segment, len(p.Segments)), ports: make([]estimate, len(p.Ports))}
+	for i, planned := range p.Segments {
+		s := &prog.segments[i]
+		*s = segment{Segment: planned, pool: b.scheduler.pools[planned.Device], load: len(planned.Steps)}
+		staged := 0
+		for _, node := range planned.Nodes {
+			if node.Task == plan.None {
+				continue
+			}
+			switch t := &b.tasks[node.Task]; t.role {
+			case deviceFunc:
+				s.load += driver.QueueDepth // it may enqueue any amount
+			case stagedUpload:
+				s.uploads, staged = append(s.uploads, node.Task), staged+t.Work.Op.Bytes
+			}
+		}
+		s.brief = s.load <= briefSteps && staged <= briefBytes
+	}
+	if len(b.pools) > 1 {
+		prog.findUpstream(b.pools)
+	}
+	return prog
+}
+
+// findUpstream errs on the safe side: a segment that waits for any other depends on all other devices.
+func (p *program) findUpstream(pools []*pool) {
+	for i := range p.segments {
+		s := &p.segments[i]
+		for _, node := range s.Nodes {
+			if len(node.Needs) > 0 {
+				s.upstream = pools
+				break
+			}
+		}
+	}
+}
+
+// estimate predicts how long a watch will take: the lesser of the last two, since too high a guess costs
+// latency and too low only a little CPU.
+type estimate struct{ last, before time.Duration }
+
+func (e *estimate) expect() time.Duration { return min(e.last, e.before) }
+
+func (e *estimate) observe(d time.Duration) { e.last, e.before = d, e.last }
+
+// progress is the state of one run of a program. The run's lock guards it, except as noted.
+type progress struct {
+	// waits holds, for each unit, how many things it waits for, and then one of the values below.
+	waits    []int32
+	segments []flight
+	ports    []portState
+	failures map[int32]error // by task
+	stage    driver.Memory   // set before any unit starts
+}
+
+// What becomes of a unit's waits once they have run down.
+const (
+	released  = 0
+	succeeded = -1
+	abandoned = -2 // it failed, or was skipped
+)
+
+// flight is the state of one segment.
+type flight struct {
+	// These belong to the goroutine that enqueues the segment, until sealed is set.
+	streams []*pooledStream // by lane
+	events  []driver.Event  // borrowed: the ports', and then the slots
+	end     core.Watch      // of a replay
+	added   int             // watches
+	reached int32           // the nodes below this one have been enqueued
+
+	sealed   bool  // all is enqueued that will be
+	enqueued int32 // reached, once sealed
+	pending  int   // added, once sealed, less the watches that have been seen
+	err      error // from the device
+}
+
+type portState struct {
+	watch core.Watch // its event is the one to wait on, once the segment is sealed
+	ended bool       // and well
+}
+
+func (p *program) takeProgress() *progress {
+	state := p.spare
+	if p.spare = nil; state == nil {
+		state = &progress{waits: make([]int32, len(p.Units)), segments: make([]flight, len(p.Segments)), ports: make([]portState, len(p.Ports))}
+	}
+	copy(state.waits, p.Waits)
+	return state
+}
+
+// recycle keeps the state of a run that succeeded for the next. A failed run keeps its own, for its futures.
+func (p *program) recycle(state *progress) {
+	for i := range state.segments {
+		f := &state.segments[i]
+		f.sealed, f.enqueued, f.end.Owner = false, 0, nil
+	}
+	for i := range state.ports {
+		state.ports[i].ended, state.ports[i].watch.Owner = false, nil
+	}
+	p.spare = state
+}
