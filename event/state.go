@@ -54,7 +54,7 @@ func (s *state) record(on *core.Stream) error {
 
 func (s *state) dropShadow() {
 	if s.pending == nil {
-		s.device.ReturnEvents(s.shadow.Event)
+		s.device.Events(true).Return(s.shadow.Event)
 	}
 	s.shadow, s.pending = core.Mark{}, nil
 }
@@ -93,7 +93,7 @@ func (w watcher) Seen(watch *core.Watch, _ time.Duration, err error) {
 	if w.state.external {
 		w.state.release()
 	} else {
-		w.state.device.ReturnEvents(watch.Event)
+		w.state.device.Events(true).Return(watch.Event)
 	}
 	w.future.Resolve(err)
 }

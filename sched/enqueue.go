@@ -10,7 +10,7 @@ import (
 )
 
 // runSegment enqueues a segment, unless that may block and must not.
-func (w *worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32, started bool) {
+func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32, started bool) {
 	r := w.run
 	s, f := &r.program.segments[index], &r.progress.segments[index]
 	if r.stopped() {
@@ -39,10 +39,6 @@ func (w *worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int3
 		r.abort(index, task, err)
 		return ready, true
 	}
-	if s.Slots > 0 && s.lowered == nil {
-		s.pool.device.ReturnEvents(f.events[len(s.Ports):]...)
-		f.events = f.events[:len(s.Ports)]
-	}
 	r.launched.Store(true)
 	r.mu.Lock()
 	f.sealed, f.enqueued = true, int32(len(s.Nodes))
@@ -54,7 +50,7 @@ func (w *worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int3
 
 // enqueuer puts one segment on its streams.
 type enqueuer struct {
-	*worker
+	worker
 	index   int32
 	segment *segment
 	flight  *flight
@@ -70,16 +66,23 @@ func (e *enqueuer) enqueue() (task int32, err error) {
 	}
 	defer d.Leave(e.calls)
 
-	events := len(s.Ports) + s.Slots
+	events := len(s.Ports)
 	if s.lowered != nil {
 		events = 1
 	}
-	f.events = slices.Grow(f.events, events)[:events]
-	if err := d.BorrowEvents(e.calls, f.events); err != nil {
+	f.events, f.sleepy = slices.Grow(f.events, events)[:events], s.long
+	if err := d.Events(f.sleepy).Borrow(e.calls, f.events); err != nil {
 		return plan.None, d.Check(err)
 	}
 	if s.lowered != nil {
 		return plan.None, d.Check(e.replay())
+	}
+	if s.Slots > 0 {
+		f.slots = slices.Grow(f.slots[:0], s.Slots)[:s.Slots]
+		if err := d.Events(false).Borrow(e.calls, f.slots); err != nil {
+			return plan.None, d.Check(err)
+		}
+		defer d.Events(false).Return(f.slots...)
 	}
 	for _, step := range s.Steps {
 		if step.Kind != plan.RunNode {
@@ -104,7 +107,7 @@ func (e *enqueuer) runTask(task int32, stream *core.Stream) (err error) {
 	r := e.run
 	t := &r.binding.tasks[task]
 	if t.role == deviceFunc {
-		return e.worker.runClosure(e.calls, e.segment.Unit, task, stream)
+		return e.runClosure(e.calls, e.segment.Unit, task, stream)
 	}
 	if op := t.operation(r.progress.stage); op.Kind != driver.OpNone {
 		err = e.calls.Enqueue(stream.Handle(), op)
@@ -112,12 +115,12 @@ func (e *enqueuer) runTask(task int32, stream *core.Stream) (err error) {
 	return stream.Device().Check(err)
 }
 
-func (w *worker) runClosure(c driver.Calls, unit, task int32, stream *core.Stream) error {
+func (w worker) runClosure(c driver.Calls, unit, task int32, stream *core.Stream) error {
 	var err error
 	fn, ctx := w.run.binding.tasks[task].GPU, w.run.taskCtx
-	w.inUser, w.unit, w.task = true, unit, task
+	*w.call = userCall{true, unit, task}
 	c.Lend(func() { err = fn(ctx, stream) })
-	w.inUser = false
+	w.call.active = false
 	if err != nil {
 		return &TaskError{Task: w.run.binding.tasks[task].Name, Err: err}
 	}
@@ -127,7 +130,7 @@ func (w *worker) runClosure(c driver.Calls, unit, task int32, stream *core.Strea
 // order makes the record or the wait that a step calls for.
 func (e *enqueuer) order(step plan.Step) error {
 	r, f := e.run, e.flight
-	stream, slots := f.streams[step.Lane], f.events[len(e.segment.Ports):]
+	stream, slots := f.streams[step.Lane], f.slots
 	switch step.Kind {
 	case plan.RecordSlot:
 		return e.calls.Record(stream.Handle(), slots[step.Index])
@@ -137,12 +140,18 @@ func (e *enqueuer) order(step plan.Step) error {
 		return e.calls.Wait(stream.Handle(), r.progress.ports[step.Index].watch.Event)
 	default:
 		port := &r.program.Ports[step.Index]
-		mark, err := stream.Record(e.calls, f.events[port.Index])
+		mark, err := e.record(stream, port.Index)
 		if err == nil {
 			e.publish(step.Index, mark, port.Polled || port.Tail)
 		}
 		return err
 	}
+}
+
+func (e *enqueuer) record(stream *pooledStream, event int32) (core.Mark, error) {
+	mark, err := stream.Record(e.calls, e.flight.events[event])
+	mark.Sleepy = e.flight.sleepy
+	return mark, err
 }
 
 // replay launches the segment's CUDA Graph.
@@ -161,7 +170,7 @@ func (e *enqueuer) replay() error {
 	for _, rec := range l.records {
 		e.publish(rec.port, core.Mark{Event: rec.event}, r.program.Ports[rec.port].Polled)
 	}
-	mark, err := stream.Record(e.calls, f.events[0])
+	mark, err := e.record(stream, 0)
 	if err != nil {
 		return err
 	}

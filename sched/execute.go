@@ -19,7 +19,7 @@ func (r *Run) start() {
 		r.taskCtx, r.cancelTask = context.WithCancelCause(context.WithValue(r.ctx, runKey{}, r))
 	}
 	if (b.loaded || len(b.pools) == 0) && r.tryStage() {
-		r.releaseRoots(&worker{run: r})
+		r.releaseRoots(worker{run: r})
 		return
 	}
 	r.mu.Unlock()
@@ -41,18 +41,17 @@ func (r *Run) prepare() {
 	if err != nil {
 		r.failTask(task, err)
 	}
-	w := &worker{run: r, own: true}
+	w := worker{r, new(userCall)}
 	defer w.rescue()
 	r.releaseRoots(w)
 }
 
 // releaseRoots unlocks r.mu.
-func (r *Run) releaseRoots(w *worker) {
-	var room [4]int32
-	ready := append(room[:0], r.program.Roots...)
-	r.busy += len(ready)
+func (r *Run) releaseRoots(w worker) {
+	roots := r.program.Roots
+	r.busy += len(roots)
 	r.leave()
-	w.drive(ready)
+	w.drive(roots)
 }
 
 // release counts down the units in next, and appends those that may start. The caller holds r.mu.
@@ -82,58 +81,61 @@ func (r *Run) leave() {
 // worker starts units on the current goroutine.
 type worker struct {
 	run *Run
-	// own is set on a goroutine of the run's. Any other is the caller of Submit or a poller, and must not be
-	// held up.
-	own bool
-	// While the user's code runs, inUser is set, and unit and task say whose it is.
-	inUser     bool
+	// call is nil unless the goroutine is the run's own. Any other is the caller of Submit or a poller, and
+	// must not be held up.
+	call *userCall
+}
+
+// userCall says whose code a worker is in, while it is in the user's.
+type userCall struct {
+	active     bool
 	unit, task int32
 }
 
-// drive starts the ready units, and those that they release. It keeps one that may take long for last, and
-// gives the others goroutines, so nothing waits here behind the user's code, and a chain stays on one goroutine.
-func (w *worker) drive(ready []int32) {
+// drive starts units, and those that they release. It keeps one that may take long for last, and gives the
+// others goroutines, so nothing waits here behind the user's code, and a chain stays on one goroutine.
+func (w worker) drive(units []int32) {
 	r := w.run
-	for i := 0; i < len(ready); {
-		unit := ready[i]
-		if i++; i == len(ready) {
-			ready, i = ready[:0], 0
+	var ready, spare []int32 // it writes only to these, since units may be the plan's
+	for len(units) > 0 {
+		for i, unit := range units {
+			mayBlock := w.call != nil && i == len(units)-1 && len(ready) == 0
+			var started bool
+			if index := r.program.Units[unit].Segment; index != plan.None {
+				ready, started = w.runSegment(index, ready, mayBlock)
+			} else {
+				ready, started = w.runHost(unit, ready, mayBlock)
+			}
+			if !started {
+				go r.work(unit)
+			}
 		}
-		mayBlock := w.own && len(ready) == 0
-		var started bool
-		if index := r.program.Units[unit].Segment; index != plan.None {
-			ready, started = w.runSegment(index, ready, mayBlock)
-		} else {
-			ready, started = w.runHost(unit, ready, mayBlock)
-		}
-		if !started {
-			go r.work(unit)
-		}
+		units, ready, spare = ready, spare[:0], ready
 	}
 }
 
 func (r *Run) work(unit int32) {
-	w := &worker{run: r, own: true}
+	w := worker{r, new(userCall)}
 	defer w.rescue()
-	w.drive(append(make([]int32, 0, 4), unit))
+	w.drive([]int32{unit})
 }
 
 // rescue is deferred by a worker's goroutine. It fails a task that panicked or called Goexit.
-func (w *worker) rescue() {
-	if !w.inUser {
+func (w worker) rescue() {
+	r, call := w.run, w.call
+	if !call.active {
 		return
 	}
-	r := w.run
-	err := abnormalExit(r.binding.tasks[w.task].Name, recover())
-	if index := r.program.Units[w.unit].Segment; index != plan.None {
-		r.abort(index, w.task, err)
+	err := abnormalExit(r.binding.tasks[call.task].Name, recover())
+	if index := r.program.Units[call.unit].Segment; index != plan.None {
+		r.abort(index, call.task, err)
 	} else {
-		r.endHost(w.unit, err, nil)
+		r.endHost(call.unit, err, nil)
 	}
 }
 
 // runHost runs a host unit, unless that may block and must not.
-func (w *worker) runHost(unit int32, ready []int32, mayBlock bool) (_ []int32, started bool) {
+func (w worker) runHost(unit int32, ready []int32, mayBlock bool) (_ []int32, started bool) {
 	r := w.run
 	task := r.program.Units[unit].Task
 	if task == plan.None {
@@ -152,9 +154,9 @@ func (w *worker) runHost(unit int32, ready []int32, mayBlock bool) (_ []int32, s
 	case t.role == bulkTransfer:
 		err = r.blame(task, t.pool.transfer(r.taskCtx, &t.Work))
 	default:
-		w.inUser, w.unit, w.task = true, unit, task
+		*w.call = userCall{true, unit, task}
 		err = t.Host(r.taskCtx)
-		w.inUser = false
+		w.call.active = false
 		if err != nil {
 			err = &TaskError{Task: t.Name, Err: err}
 		}
@@ -205,10 +207,10 @@ func (rw *runWatcher) Seen(watch *core.Watch, took time.Duration, err error) {
 		port = p.segments[index].lowered.last
 		p.segments[index].end.observe(took)
 	}
+	p.segments[index].long = took > core.LongWork
 	err = r.blame(plan.None, p.segments[index].vouch(err))
 
-	var room [4]int32
-	ready := room[:0]
+	var ready []int32
 	r.mu.Lock()
 	f := &r.progress.segments[index]
 	f.pending--
@@ -222,7 +224,7 @@ func (rw *runWatcher) Seen(watch *core.Watch, took time.Duration, err error) {
 		ready = r.release(p.AfterPort(port), ready)
 	}
 	r.landIfDone(index)
-	(&worker{run: r}).drive(ready)
+	worker{run: r}.drive(ready)
 }
 
 // landIfDone ends a segment that is sealed and has no watch pending. It unlocks r.mu.
@@ -247,7 +249,7 @@ func (r *Run) landIfDone(index int32) {
 func (r *Run) retire() {
 	for i := range r.progress.segments {
 		if f := &r.progress.segments[i]; len(f.events) > 0 {
-			r.program.segments[i].pool.device.ReturnEvents(f.events...)
+			r.program.segments[i].pool.device.Events(f.sleepy).Return(f.events...)
 			f.events = f.events[:0]
 		}
 	}

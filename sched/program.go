@@ -29,7 +29,9 @@ type segment struct {
 	// upstream holds the other devices that its results depend on.
 	upstream []*pool
 	lowered  *lowered // nil if it runs on streams
-	end      estimate
+	end      estimate // of a replay
+	// long is set if the segment took long the last time, or has never run.
+	long bool
 }
 
 // The most that a brief segment or epilogue does: each about 50 µs.
@@ -42,7 +44,7 @@ func (b *binding) newProgram(p *plan.Plan) *program {
 	prog := &program{Plan: p, segments: make([]segment, len(p.Segments)), ports: make([]estimate, len(p.Ports))}
 	for i, planned := range p.Segments {
 		s := &prog.segments[i]
-		*s = segment{Segment: planned, pool: b.scheduler.pools[planned.Device], load: len(planned.Steps)}
+		*s = segment{Segment: planned, pool: b.scheduler.pools[planned.Device], load: len(planned.Steps), long: true}
 		staged := 0
 		for _, node := range planned.Nodes {
 			if node.Task == plan.None {
@@ -105,7 +107,9 @@ const (
 type flight struct {
 	// These belong to the goroutine that enqueues the segment, until sealed is set.
 	streams []*pooledStream // by lane
-	events  []driver.Event  // borrowed: the ports', and then the slots
+	events  []driver.Event  // borrowed for the ports, or for a replay's end
+	sleepy  bool            // they are sleepy events
+	slots   []driver.Event  // borrowed while it is enqueued
 	end     core.Watch      // of a replay
 	added   int             // watches
 	reached int32           // the nodes below this one have been enqueued

@@ -211,7 +211,7 @@ func (b *binding) instantiate(c driver.Calls, l *lowered, shape *plan.Lowered, s
 			continue
 		}
 		var event [1]driver.Event
-		if err := l.device.BorrowEvents(c, event[:]); err != nil {
+		if err := l.device.Events(false).Borrow(c, event[:]); err != nil {
 			return err
 		}
 		nodes[i].Record, l.records = event[0], append(l.records, record{it.Port, event[0]})
@@ -228,7 +228,7 @@ func (r *replay) release() {
 				err = c.DestroyGraph(l.graph)
 			}
 			for _, rec := range l.records {
-				l.device.ReturnEvents(rec.event)
+				l.device.Events(false).Return(rec.event)
 			}
 			return err
 		})

@@ -45,7 +45,7 @@ func (c *context) within(fn func() error) error {
 
 func (c *context) Enter() (driver.Calls, error) {
 	runtime.LockOSThread()
-	if err := c.call(cuCtxPushCurrent, c.ctx); err != nil {
+	if err := c.pass(cuCtxPushCurrent, c.ctx); err != nil {
 		runtime.UnlockOSThread()
 		return nil, err
 	}
@@ -53,18 +53,22 @@ func (c *context) Enter() (driver.Calls, error) {
 }
 
 func (c *context) Leave() {
-	invoke(c.addr[cuCtxPopCurrent], 0) // it fails only if there is nothing to pop
+	jump(c.addr[cuCtxPopCurrent], 0) // it fails only if there is nothing to pop
 	runtime.UnlockOSThread()
 }
 
 func (c *context) Lend(fn func()) {
 	// The borrower may call cudaSetDevice, which replaces the top of the thread's stack.
-	defer invoke(c.addr[cuCtxSetCurrent], c.ctx)
+	defer jump(c.addr[cuCtxSetCurrent], c.ctx)
 	fn()
 }
 
 // Query needs no current context: an event carries its own.
 func (c *context) Query(e driver.Event) (bool, error) { return c.ready(cuEventQuery, uintptr(e)) }
+
+func (c *context) Await(e driver.Event) {
+	_ = c.within(func() error { return c.pass(cuEventSynchronize, uintptr(e)) }) // Query reports it
+}
 
 func (c *context) Synchronize() error { return c.call(cuCtxSynchronize) }
 

@@ -105,4 +105,4 @@ func (d *device) SetFlags(flags uint) error {
 
 func (d *device) Reset() error { return d.call(cuDevicePrimaryCtxReset, d.handle) }
 
-func (d *device) NewPauser() driver.Pauser { return newPauser() }
+func (d *device) NewPauser() driver.Pauser { return new(pauser) }

@@ -93,22 +93,23 @@ func missingSymbol(name string) error {
 
 func versionString(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
 
-// invoke calls a C function that takes only integers and pointers, and returns a status.
+// invoke is jump for arguments that include Go pointers. Each must be converted to uintptr in the argument list
+// itself, which moves its target to the heap and keeps it alive.
 //
 //go:uintptrescapes
-func invoke(fn uintptr, args ...uintptr) int {
-	status, _, _ := purego.SyscallN(fn, args...)
-	return int(int32(status))
-}
+func invoke(fn uintptr, args ...uintptr) int { return jump(fn, args...) }
 
-// call calls the driver. A pointer must be converted to uintptr in the argument list itself.
+// call calls the driver, and takes Go pointers as invoke does.
 //
 //go:uintptrescapes
-func (l *library) call(s symbol, args ...uintptr) error {
+func (l *library) call(s symbol, args ...uintptr) error { return l.pass(s, args...) }
+
+// pass calls the driver without allocating, for arguments that the caller keeps alive itself.
+func (l *library) pass(s symbol, args ...uintptr) error {
 	if l.addr[s] == 0 {
 		return fmt.Errorf("this NVIDIA driver has no %s: %w", symbols[s].name, errors.ErrUnsupported)
 	}
-	if code := invoke(l.addr[s], args...); code != 0 {
+	if code := jump(l.addr[s], args...); code != 0 {
 		return l.failure(symbols[s].name, code)
 	}
 	return nil
@@ -116,7 +117,7 @@ func (l *library) call(s symbol, args ...uintptr) error {
 
 // ready calls a query function, for which "not ready" is an answer and no error.
 func (l *library) ready(s symbol, handle uintptr) (bool, error) {
-	switch code := invoke(l.addr[s], handle); code {
+	switch code := jump(l.addr[s], handle); code {
 	case 0:
 		return true, nil
 	case driver.CodeNotReady:

@@ -4,6 +4,7 @@ package cudart
 
 import (
 	"fmt"
+	"runtime"
 	"unsafe"
 
 	"github.com/braid/braid/internal/driver"
@@ -48,15 +49,15 @@ func (c *context) SyncStream(s driver.Stream) error { return c.call(cuStreamSync
 func (c *context) DestroyStream(s driver.Stream) error { return c.call(cuStreamDestroy, uintptr(s)) }
 
 func (c *context) Record(s driver.Stream, e driver.Event) error {
-	return c.call(cuEventRecord, uintptr(e), uintptr(s))
+	return c.pass(cuEventRecord, uintptr(e), uintptr(s))
 }
 
 func (c *context) Wait(s driver.Stream, e driver.Event) error {
-	return c.call(cuStreamWaitEvent, uintptr(s), uintptr(e), 0)
+	return c.pass(cuStreamWaitEvent, uintptr(s), uintptr(e), 0)
 }
 
 func (c *context) LaunchGraph(s driver.Stream, g driver.Graph) error {
-	return c.call(cuGraphLaunch, uintptr(g), uintptr(s))
+	return c.pass(cuGraphLaunch, uintptr(g), uintptr(s))
 }
 
 var memsets = [...]symbol{1: cuMemsetD8Async, 2: cuMemsetD16Async, 4: cuMemsetD32Async}
@@ -66,19 +67,20 @@ func (c *context) Enqueue(s driver.Stream, op *driver.Op) error {
 	switch op.Kind {
 	case driver.OpLaunch:
 		d := &op.Launch.Dims
-		return c.call(cuLaunchKernel, uintptr(op.Func),
+		defer runtime.KeepAlive(op) // its parameters are on the heap
+		return c.pass(cuLaunchKernel, uintptr(op.Func),
 			uintptr(d.Grid[0]), uintptr(d.Grid[1]), uintptr(d.Grid[2]),
 			uintptr(d.Block[0]), uintptr(d.Block[1]), uintptr(d.Block[2]),
 			uintptr(d.SharedBytes), uintptr(s), uintptr(unsafe.Pointer(unsafe.SliceData(op.Launch.Params))), 0)
 	case driver.OpCopy:
-		return c.call(cuMemcpyAsync, dst, src, bytes, uintptr(s))
+		return c.pass(cuMemcpyAsync, dst, src, bytes, uintptr(s))
 	case driver.OpCopyPeer:
 		// Unlike cuMemcpyAsync, this reaches pool memory that has not been shared with the other device.
-		return c.call(cuMemcpyPeerAsync, dst, op.Peers.Dst.(*context).ctx, src, op.Peers.Src.(*context).ctx, bytes, uintptr(s))
+		return c.pass(cuMemcpyPeerAsync, dst, op.Peers.Dst.(*context).ctx, src, op.Peers.Src.(*context).ctx, bytes, uintptr(s))
 	case driver.OpFill:
-		return c.call(memsets[op.Width], dst, uintptr(op.Value), bytes/uintptr(op.Width), uintptr(s))
+		return c.pass(memsets[op.Width], dst, uintptr(op.Value), bytes/uintptr(op.Width), uintptr(s))
 	case driver.OpPrefetch:
-		return c.call(cuMemPrefetchAsync, dst, bytes, uintptr(op.To), uintptr(s))
+		return c.pass(cuMemPrefetchAsync, dst, bytes, uintptr(op.To), uintptr(s))
 	default:
 		return fmt.Errorf("cannot enqueue work of kind %d", op.Kind)
 	}

@@ -44,6 +44,7 @@ const (
 	cuEventCreate
 	cuEventRecord
 	cuEventQuery
+	cuEventSynchronize
 	cuEventElapsedTime
 	cuEventDestroy
 	cuIpcGetEventHandle
@@ -134,6 +135,7 @@ var symbols = [symbolCount]struct {
 	cuEventCreate:               {"cuEventCreate", 2000, false},
 	cuEventRecord:               {"cuEventRecord", 2000, false},
 	cuEventQuery:                {"cuEventQuery", 2000, false},
+	cuEventSynchronize:          {"cuEventSynchronize", 2000, false},
 	cuEventElapsedTime:          {"cuEventElapsedTime", 2000, false},
 	cuEventDestroy:              {"cuEventDestroy", 4000, false},
 	cuIpcGetEventHandle:         {"cuIpcGetEventHandle", 4010, false},

@@ -126,6 +126,14 @@ func (d *device) Query(handle driver.Event) (bool, error) {
 	return err == nil, err
 }
 
+func (d *device) Await(handle driver.Event) {
+	if e, err := d.events.get("cuEventSynchronize", uintptr(handle)); err == nil {
+		if m := e.latest(); m != nil {
+			<-m.reached
+		}
+	}
+}
+
 func (d *device) Elapsed(start, end driver.Event) (time.Duration, error) {
 	const call = "cuEventElapsedTime"
 	if err := d.begin(Call{Name: call}); err != nil {

@@ -2,13 +2,18 @@ package core
 
 import "time"
 
+// LongWork is the duration from which work is better waited for with a sleepy event.
+const LongWork = 4 * time.Millisecond
+
 // The poller's timing.
 const (
 	spinFor       = 60 * time.Microsecond  // past the moment when work was expected to end
 	lingerFor     = 30 * time.Microsecond  // after work has ended, since more often follows
 	yieldEvery    = 100 * time.Microsecond // while spinning
 	shortestPause = 10 * time.Microsecond
-	longestPause  = 5 * time.Millisecond
+	longestPause  = 8 * time.Millisecond // Go takes the processor from a thread that sleeps for ten
+	forever       = time.Hour
+	pollFor       = 500 * time.Microsecond // before a sleepy event is left to the driver
 	// oversleep is how late a short sleep may end: the kernel's timer slack, and waking a core.
 	oversleep = 100 * time.Microsecond
 )
@@ -23,5 +28,5 @@ func pauseFor(age, expect time.Duration) time.Duration {
 	if late < spinFor {
 		return 0
 	}
-	return min(max(late/32, shortestPause), longestPause)
+	return min(max(late/16, shortestPause), longestPause)
 }

@@ -35,7 +35,7 @@ type Device struct {
 
 	poller     poller
 	reaper     reaper
-	events     eventPool
+	events     [2]EventPool // plain and sleepy
 	pinned     pinnedCache
 	kernels    kernelCache
 	resources  registry
@@ -53,6 +53,7 @@ type activation struct {
 func newDevice(p *Platform, id int, drv driver.Device) *Device {
 	d := &Device{platform: p, id: id, driver: drv, drained: make(chan struct{})}
 	d.reaper.device = d
+	d.events[0].device, d.events[1].device, d.events[1].flags = d, d, driver.EventBlocking
 	d.poller.start(d)
 	return d
 }

@@ -9,25 +9,36 @@ import (
 // maxPooledEvents bounds what a device keeps after a graph that needed very many events.
 const maxPooledEvents = 1 << 14
 
-// eventPool holds a device's events that nobody has borrowed. They have no timing, and may be pending: a new
+// EventPool holds a device's events that nobody has borrowed. They have no timing, and may be pending: a new
 // record replaces the old one, and leaves waits on it alone.
-type eventPool struct {
+type EventPool struct {
+	device *Device
+	flags  driver.EventFlags
+
 	mu   sync.Mutex // guards free
 	free []driver.Event
 }
 
-// BorrowEvents fills into with events, or on an error borrows none.
-func (d *Device) BorrowEvents(c driver.Calls, into []driver.Event) error {
-	p := &d.events
+// Events returns one of the device's pools. A thread can sleep until a sleepy event is ready, and recording
+// one costs about a microsecond more.
+func (d *Device) Events(sleepy bool) *EventPool {
+	if sleepy {
+		return &d.events[1]
+	}
+	return &d.events[0]
+}
+
+// Borrow fills into with events, or on an error borrows none.
+func (p *EventPool) Borrow(c driver.Calls, into []driver.Event) error {
 	p.mu.Lock()
 	keep := max(len(p.free)-len(into), 0)
 	n := copy(into, p.free[keep:])
 	p.free = p.free[:keep]
 	p.mu.Unlock()
 	for ; n < len(into); n++ {
-		e, err := c.NewEvent(0)
+		e, err := c.NewEvent(p.flags)
 		if err != nil {
-			d.ReturnEvents(into[:n]...)
+			p.Return(into[:n]...)
 			clear(into)
 			return err
 		}
@@ -36,9 +47,8 @@ func (d *Device) BorrowEvents(c driver.Calls, into []driver.Event) error {
 	return nil
 }
 
-// ReturnEvents takes back events that nothing will query or wait on any more. It skips zeros.
-func (d *Device) ReturnEvents(events ...driver.Event) {
-	p := &d.events
+// Return takes back events that nothing will query or wait on any more. It skips zeros.
+func (p *EventPool) Return(events ...driver.Event) {
 	p.mu.Lock()
 	before := len(p.free)
 	for _, e := range events {
@@ -49,13 +59,13 @@ func (d *Device) ReturnEvents(events ...driver.Event) {
 	overflowed := before <= maxPooledEvents && len(p.free) > maxPooledEvents
 	p.mu.Unlock()
 	if overflowed {
-		d.Soon(func() {
-			_ = d.Call(func(c driver.Calls) error { return p.destroy(c, maxPooledEvents/2) }) // nobody to tell
+		p.device.Soon(func() {
+			_ = p.device.Call(func(c driver.Calls) error { return p.destroy(c, maxPooledEvents/2) }) // nobody to tell
 		})
 	}
 }
 
-func (p *eventPool) destroy(c driver.Calls, keep int) error {
+func (p *EventPool) destroy(c driver.Calls, keep int) error {
 	p.mu.Lock()
 	keep = min(keep, len(p.free))
 	excess := p.free[keep:]

@@ -157,7 +157,8 @@ func (d *Device) deactivate() error {
 		for _, release := range d.reaper.takePutOff() {
 			errs = append(errs, release(c))
 		}
-		return errors.Join(append(errs, d.kernels.unload(c), d.events.destroy(c, 0), c.DestroyEvent(a.probe))...)
+		errs = append(errs, d.kernels.unload(c), d.Events(false).destroy(c, 0), d.Events(true).destroy(c, 0))
+		return errors.Join(append(errs, c.DestroyEvent(a.probe))...)
 	})
 	d.active.Store(nil)
 	return BestEffort(d.Check(errors.Join(err, a.context.Close())))

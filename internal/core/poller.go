@@ -23,12 +23,15 @@ type Watch struct {
 	failures int32 // queries that have failed in a row
 	err      error // the first of them
 	since    time.Duration
-	own      lane // for a mark that is on no stream
+	asleep   atomic.Bool // a goroutine is waiting for it in the driver
+	own      lane        // for a mark that is on no stream
 }
 
 // Mark is a recorded event, and its place among the records of its stream.
 type Mark struct {
-	Event  driver.Event
+	Event driver.Event
+	// Sleepy is set for an event from the sleepy pool.
+	Sleepy bool
 	stream *Stream // nil if the event may become ready out of turn
 	seq    uint64
 }
@@ -40,7 +43,10 @@ type Watcher interface {
 }
 
 // lane holds watches that become ready in order, so that only the first needs a query.
-type lane struct{ watches []*Watch }
+type lane struct {
+	watches []*Watch
+	moved   time.Duration // when the first became the first
+}
 
 // giveUpAfter is how many queries of one event may fail in a row before the device counts as lost.
 const giveUpAfter = 100
@@ -61,8 +67,9 @@ type poller struct {
 	stopping bool
 
 	// The rest is the goroutine's own.
-	lanes []*lane
-	spare []*Watch
+	sleepers sync.WaitGroup
+	lanes    []*lane
+	spare    []*Watch
 }
 
 func (p *poller) start(d *Device) {
@@ -114,12 +121,18 @@ func (p *poller) run() {
 	defer close(p.stopped)
 	var lastSeen, lastYield time.Duration
 	for {
-		if len(p.lanes) == 0 {
+		parked := len(p.lanes) == 0
+		if parked {
 			p.park()
-			lastYield = p.now()
 		}
-		stopping := p.news.Load() && p.admit()
 		now := p.now()
+		if parked {
+			lastSeen, lastYield = now-lingerFor, now
+		}
+		stopping := p.news.Load() && p.admit(now)
+		if stopping {
+			p.sleepers.Wait() // their streams have been drained
+		}
 		seen, pause := p.sweep(now, stopping)
 		if stopping {
 			return
@@ -155,14 +168,13 @@ func (p *poller) park() {
 }
 
 // admit puts new watches in their lanes.
-func (p *poller) admit() (stopping bool) {
+func (p *poller) admit(now time.Duration) (stopping bool) {
 	p.mu.Lock()
 	batch := p.incoming
 	p.incoming, stopping = p.spare, p.stopping
 	p.news.Store(false)
 	p.mu.Unlock()
 
-	now := p.now()
 	for _, w := range batch {
 		w.since, w.failures, w.err = now, 0, nil
 		l := &w.own
@@ -170,7 +182,7 @@ func (p *poller) admit() (stopping bool) {
 			l = &w.stream.lane
 		}
 		if len(l.watches) == 0 {
-			p.lanes = append(p.lanes, l)
+			p.lanes, l.moved = append(p.lanes, l), now
 		}
 		i := len(l.watches)
 		for i > 0 && l.watches[i-1].seq > w.seq {
@@ -185,7 +197,7 @@ func (p *poller) admit() (stopping bool) {
 
 // sweep asks about the first watch of each lane, and returns the longest pause that suits those left.
 func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Duration) {
-	pause = longestPause
+	pause = forever
 	var oldest time.Duration
 	kept := p.lanes[:0]
 	for _, l := range p.lanes {
@@ -196,14 +208,14 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 				ended, err = true, fmt.Errorf("%v: its platform is %w", p.device, ErrClosed)
 			}
 			if !ended {
-				pause = min(pause, pauseFor(now-w.since, w.Expect))
+				pause = min(pause, p.patience(l, now))
 				if oldest == 0 || w.since < oldest {
 					oldest = w.since
 				}
 				kept = append(kept, l)
 				break
 			}
-			more = l.pop() // after Seen, w and the lane in it are the owner's again
+			l.moved, more = now, l.pop() // after Seen, w and the lane in it are the owner's again
 			w.Owner.Seen(w, now-w.since, err)
 			seen = true
 		}
@@ -214,6 +226,27 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 		p.oldest.Store(int64(oldest))
 	}
 	return seen, pause
+}
+
+// patience returns how long a lane's pending watch can be left alone. For long work, a thread that sleeps in
+// the driver costs less CPU than any polling, and hears of the end sooner.
+func (p *poller) patience(l *lane, now time.Duration) time.Duration {
+	w := l.watches[0]
+	if w.Sleepy && (w.Expect > LongWork || now-l.moved > w.Expect+pollFor) {
+		w.Sleepy = false // once: if that wait fails, poll
+		w.asleep.Store(true)
+		context := p.device.active.Load().context
+		p.sleepers.Go(func() {
+			context.Await(w.Event)
+			w.asleep.Store(false)
+			p.pauser.Wake()
+		})
+		return forever
+	}
+	if w.asleep.Load() {
+		return forever
+	}
+	return pauseFor(now-w.since, w.Expect)
 }
 
 func (l *lane) pop() (more bool) {
@@ -228,6 +261,9 @@ func (l *lane) pop() (more bool) {
 
 // query treats a failed query as "not yet": only readiness or a fault proves that the work has stopped.
 func (p *poller) query(w *Watch) (ended bool, err error) {
+	if w.asleep.Load() {
+		return false, nil
+	}
 	d := p.device
 	ready, err := d.active.Load().context.Query(w.Event)
 	if err == nil {

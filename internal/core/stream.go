@@ -117,17 +117,18 @@ func (s *Stream) Record(c driver.Calls, e driver.Event) (Mark, error) {
 	return Mark{Event: e, stream: s, seq: s.seq}, c.Record(s.handle, e)
 }
 
-// Mark records an event borrowed from the device's pool.
+// Mark records a sleepy event, which the caller returns to its pool.
 func (s *Stream) Mark(c driver.Calls) (Mark, error) {
 	var e [1]driver.Event
-	if err := s.device.BorrowEvents(c, e[:]); err != nil {
+	if err := s.device.Events(true).Borrow(c, e[:]); err != nil {
 		return Mark{}, err
 	}
 	m, err := s.Record(c, e[0])
 	if err != nil {
-		s.device.ReturnEvents(e[0])
+		s.device.Events(true).Return(e[0])
 		return Mark{}, err
 	}
+	m.Sleepy = true
 	return m, nil
 }
 
@@ -149,7 +150,7 @@ type fenceWatcher struct {
 }
 
 func (f fenceWatcher) Seen(w *Watch, _ time.Duration, err error) {
-	f.device.ReturnEvents(w.Event)
+	f.device.Events(true).Return(w.Event)
 	f.then(err)
 }
 

@@ -88,6 +88,8 @@ type Context interface {
 	// Query reports whether the work that e captured has finished. It never blocks. A fault is
 	// reported only when that work can no longer touch memory.
 	Query(e Event) (bool, error)
+	// Await sleeps until Query would report an EventBlocking event ready, or fail.
+	Await(e Event)
 	Close() error
 }
 

@@ -1,0 +1,85 @@
+// A stand-in for libcuda with two devices that do no work. It keeps each thread's stack of contexts and counts
+// retains and resets. Macros make it faulty:
+//   VERSION       the CUDA version that it claims
+//   VERSION_ERROR what cuDriverGetVersion returns
+//   INIT_ERROR    what cuInit returns
+//   MISSING       a function for which cuGetProcAddress succeeds and gives null
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifndef VERSION
+#define VERSION 12000
+#endif
+#ifndef VERSION_ERROR
+#define VERSION_ERROR 0
+#endif
+#ifndef INIT_ERROR
+#define INIT_ERROR 0
+#endif
+#ifndef MISSING
+#define MISSING ""
+#endif
+
+enum { DEVICES = 2, INVALID_VALUE = 1, INVALID_CONTEXT = 201, FIRST_CONTEXT = 0x100 };
+
+static __thread uintptr_t stack[64];
+static __thread int depth;
+static int retains[DEVICES], resets[DEVICES], peerCopies, poolShares;
+static uintptr_t handles = 0x10000;
+
+int fakeRetains(int device) { return retains[device]; }
+int fakeResets(int device) { return resets[device]; }
+int fakePeerCopies(void) { return peerCopies; }
+int fakePoolShares(void) { return poolShares; }
+
+int cuDriverGetVersion(int* version) { *version = VERSION; return VERSION_ERROR; }
+
+static int succeed(void) { return 0; }
+static int needContext(void) { return depth > 0 ? 0 : INVALID_CONTEXT; }
+static int create(uintptr_t* handle) { *handle = __sync_add_and_fetch(&handles, 1 << 20); return needContext(); }
+static int init(void) { return INIT_ERROR; }
+static int errorText(int code, const char** text) { *text = "FAKE_ERROR"; return 0; }
+static int deviceCount(int* count) { *count = DEVICES; return 0; }
+static int deviceGet(int* device, int ordinal) { *device = ordinal; return 0; }
+static int deviceName(char* name) { strcpy(name, "Fake GPU"); return 0; }
+static int totalMem(size_t* bytes) { *bytes = 1 << 30; return 0; }
+static int one(int* value) { *value = 1; return 0; }
+static int retain(uintptr_t* context, int device) { retains[device]++; *context = FIRST_CONTEXT + device; return 0; }
+static int release(int device) { retains[device]--; return 0; }
+static int reset(int device) { resets[device]++; return 0; }
+static int push(uintptr_t context) { stack[depth++] = context; return 0; }
+static int pop(void) { return depth > 0 ? (depth--, 0) : INVALID_CONTEXT; }
+static int getCurrent(uintptr_t* context) { *context = depth > 0 ? stack[depth - 1] : 0; return 0; }
+static int setCurrent(uintptr_t context) { pop(); return context ? push(context) : 0; }
+static int getDevice(int* device) { if (depth > 0) *device = stack[depth - 1] - FIRST_CONTEXT; return needContext(); }
+static int share(void) { poolShares++; return 0; }
+
+static int copyPeer(uintptr_t dst, uintptr_t dstContext, uintptr_t src, uintptr_t srcContext) {
+	if (dstContext + srcContext != 2 * FIRST_CONTEXT + 1) return INVALID_VALUE;
+	peerCopies++;
+	return needContext();
+}
+
+static const struct { const char* name; void* fn; } functions[] = {
+	{"cuInit", init}, {"cuGetErrorName", errorText}, {"cuGetErrorString", errorText},
+	{"cuDeviceGetCount", deviceCount}, {"cuDeviceGet", deviceGet}, {"cuDeviceGetName", deviceName},
+	{"cuDeviceTotalMem", totalMem}, {"cuDeviceGetAttribute", one}, {"cuDeviceCanAccessPeer", one},
+	{"cuDevicePrimaryCtxRetain", retain}, {"cuDevicePrimaryCtxRelease", release}, {"cuDevicePrimaryCtxReset", reset},
+	{"cuDevicePrimaryCtxGetState", succeed}, {"cuDevicePrimaryCtxSetFlags", succeed},
+	{"cuCtxPushCurrent", push}, {"cuCtxPopCurrent", pop}, {"cuCtxGetCurrent", getCurrent},
+	{"cuCtxSetCurrent", setCurrent}, {"cuCtxGetDevice", getDevice},
+	{"cuStreamCreateWithPriority", create}, {"cuEventCreate", create}, {"cuEventQuery", succeed},
+	{"cuMemPoolCreate", create}, {"cuMemAllocFromPoolAsync", create}, {"cuMemPoolSetAccess", share},
+	{"cuMemcpyPeerAsync", copyPeer}, {"cuModuleLoadDataEx", create}, {"cuModuleGetFunction", create},
+	{"cuGraphInstantiateWithFlags", create},
+};
+
+int cuGetProcAddress_v2(const char* name, void** fn, int version, uint64_t flags, int* status) {
+	if (version > VERSION) return INVALID_VALUE;
+	*fn = strcmp(name, MISSING) == 0 ? NULL : needContext;
+	for (size_t i = 0; *fn && i < sizeof functions / sizeof *functions; i++) {
+		if (strcmp(name, functions[i].name) == 0) *fn = functions[i].fn;
+	}
+	return 0;
+}

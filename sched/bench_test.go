@@ -1,0 +1,58 @@
+package sched_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/gputest"
+	"github.com/braid/braid/sched"
+)
+
+// These benchmarks are for profiling the scheduler. The comparison with C++ is the command in bench/.
+
+func chain(n int, task func() *graph.Task) *graph.Graph {
+	g := graph.New()
+	for range n {
+		g.Then(task())
+	}
+	return g
+}
+
+func emptyKernel() *graph.Task { return graph.Launch(gputest.Spin, gputest.One, time.Duration(0)) }
+
+func benchmarkRuns(b *testing.B, g func() *graph.Graph, opts ...sched.Option) {
+	s := newScheduler(b, gputest.Open(b, gpu.Auto()), opts...)
+	b.ReportAllocs()
+	for b.Loop() {
+		r := s.Submit(context.Background(), g())
+		if <-r.Done(); r.Err() != nil {
+			require.NoError(b, r.Err())
+		}
+	}
+}
+
+func BenchmarkKernelChain(b *testing.B) {
+	for _, n := range []int{1, 1000} {
+		for _, replay := range []bool{false, true} {
+			b.Run(fmt.Sprintf("tasks=%d,replay=%v", n, replay), func(b *testing.B) {
+				g := chain(n, emptyKernel)
+				benchmarkRuns(b, func() *graph.Graph { return g }, sched.Replay(replay))
+			})
+		}
+	}
+}
+
+func BenchmarkFirstRun(b *testing.B) {
+	benchmarkRuns(b, func() *graph.Graph { return chain(1000, emptyKernel) })
+}
+
+func BenchmarkHostChain(b *testing.B) {
+	g := chain(10_000, func() *graph.Task { return do("nothing", func() {}) })
+	benchmarkRuns(b, func() *graph.Graph { return g })
+}
