@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/dag"
 	"github.com/braid/braid/internal/plan"
@@ -31,3 +32,6 @@ func (s *Scheduler) PlanOf(g *graph.Graph) *plan.Plan { return s.programOf(g).Pl
 
 // AwaitLowering waits for the graphs that are being lowered. No run may be ending meanwhile.
 func (s *Scheduler) AwaitLowering() { s.background.Wait() }
+
+// Platform returns the scheduler's platform.
+func (s *Scheduler) Platform() *gpu.Platform { return (*gpu.Platform)(s.platform) }

@@ -54,7 +54,8 @@ func (r *Run) appendInFlight(names []string, p *pool) []string {
 	if r.phase != active {
 		return names
 	}
-	for _, s := range r.program.segments {
+	for i := range r.program.segments {
+		s := &r.program.segments[i]
 		if s.pool != p || r.progress.waits[s.Unit] != released {
 			continue
 		}

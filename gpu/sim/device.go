@@ -15,6 +15,7 @@ import (
 type device struct {
 	*platform
 	id     int
+	size   int64
 	fault  atomic.Pointer[driver.Error]
 	wake   pauser
 	used   [3]atomic.Int64 // bytes, by kind of memory
@@ -49,7 +50,10 @@ var defaultSettings = map[driver.Setting]uint64{
 }
 
 func newDevice(p *platform, id int) *device {
-	return &device{platform: p, id: id, wake: make(pauser, 1), settings: maps.Clone(defaultSettings), maxShared: map[driver.Func]int{}}
+	return &device{
+		platform: p, id: id, size: p.memory[min(id, len(p.memory)-1)],
+		wake: make(pauser, 1), settings: maps.Clone(defaultSettings), maxShared: map[driver.Func]int{},
+	}
 }
 
 // begin starts a call, and returns the error that it must fail with, if any.
@@ -97,7 +101,7 @@ func (d *device) fail(code int, detail string) {
 }
 
 func (d *device) Identity() driver.Identity {
-	return driver.Identity{Name: "Simulated GPU", Memory: d.memory}
+	return driver.Identity{Name: "Simulated GPU", Memory: d.size}
 }
 
 func (d *device) SetName(string) {}

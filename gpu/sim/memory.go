@@ -107,7 +107,7 @@ func (d *device) Alloc(kind driver.MemoryKind, bytes int) (driver.Memory, error)
 	}
 	for {
 		used := d.used[kind].Load()
-		if int64(bytes) > d.memory-used {
+		if int64(bytes) > d.size-used {
 			return driver.Memory{}, refuse(call, driver.CodeOutOfMemory, "out of memory")
 		}
 		if d.used[kind].CompareAndSwap(used, used+int64(bytes)) {
@@ -159,7 +159,7 @@ func (d *device) Scrub(m driver.Memory) {
 func (d *device) Trim(int) error { return d.begin(Call{Name: "cuMemPoolTrimTo"}) }
 
 func (d *device) MemInfo() (free, total int64, err error) {
-	return d.memory - d.used[driver.DeviceMemory].Load(), d.memory, d.begin(Call{Name: "cuMemGetInfo"})
+	return d.size - d.used[driver.DeviceMemory].Load(), d.size, d.begin(Call{Name: "cuMemGetInfo"})
 }
 
 func (d *device) Locate(p driver.Ptr) (driver.Address, bool, error) {

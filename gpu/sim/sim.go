@@ -28,7 +28,7 @@ type Backend struct {
 	opener
 	devices   int
 	seed      uint64
-	memory    int64
+	memory    []int64
 	peers     bool
 	intercept func(Call) error
 	keepLog   bool
@@ -49,8 +49,11 @@ func Devices(n int) Option { return func(b *Backend) { b.devices = n } }
 // Seed chooses which streams and operations are held back. The default is 1.
 func Seed(seed uint64) Option { return func(b *Backend) { b.seed = seed } }
 
-// Memory sets how many bytes each device can allocate, of each kind of memory. The default is 4 GiB.
-func Memory(bytes int64) Option { return func(b *Backend) { b.memory = bytes } }
+// Memory sets how many bytes the first device can allocate, of each kind of memory, and then the following
+// ones. The last size given holds for the remaining devices. The default is 4 GiB.
+func Memory(bytes int64, following ...int64) Option {
+	return func(b *Backend) { b.memory = append([]int64{bytes}, following...) }
+}
 
 // PeerAccess sets whether devices can reach each other's memory. By default they can.
 func PeerAccess(on bool) Option { return func(b *Backend) { b.peers = on } }
@@ -65,7 +68,7 @@ func Intercept(fn func(Call) error) Option { return func(b *Backend) { b.interce
 
 // New returns a simulated back end. gpu.Open reports options that are out of range.
 func New(opts ...Option) *Backend {
-	b := &Backend{devices: 1, seed: 1, memory: defaultMemory, peers: true}
+	b := &Backend{devices: 1, seed: 1, memory: []int64{defaultMemory}, peers: true}
 	for _, opt := range opts {
 		opt(b)
 	}
@@ -124,8 +127,8 @@ func (b *Backend) openPlatform() (driver.Platform, error) {
 	if b.devices < 1 || b.devices > maxDevices {
 		return nil, fmt.Errorf("sim.Devices(%d): the simulator has from 1 to %d devices", b.devices, maxDevices)
 	}
-	if b.memory < 1 {
-		return nil, fmt.Errorf("sim.Memory(%d): a device needs at least one byte", b.memory)
+	if least := slices.Min(b.memory); least < 1 {
+		return nil, fmt.Errorf("sim.Memory(%d): a device needs at least one byte", least)
 	}
 	p := newPlatform(b)
 	b.mu.Lock()

@@ -209,3 +209,26 @@ func Isolated(t *testing.T, fn func(t *testing.T, p *gpu.Platform)) {
 		require.True(t, bytes.Contains(out, []byte("--- PASS: "+t.Name())), "%s", out)
 	})
 }
+
+// Tool returns the path of a program. Without it a user's test is skipped, and one in CI, or with
+// BRAID_BACKEND=cuda, fails.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("BRAID_BACKEND") == "cuda" {
+		t.Fatal(err)
+	}
+	if err != nil {
+		Missing(t, name)
+	}
+	return path
+}
+
+// Missing skips a user's test that lacks something, and fails one in CI.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal("CI must provide", what)
+	}
+	t.Skip("this test needs", what)
+}

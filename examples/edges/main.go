@@ -1,0 +1,136 @@
+// Command edges turns the JPEG and PNG pictures in a folder into line drawings, on a GPU or on the simulator.
+//
+//	edges [-in DIR] [-out DIR]
+//
+// Each picture is decoded on the host, uploaded and shrunk to at most 1,024 pixels a side. Then one branch
+// blurs it and finds its slopes while another counts its shades, and the two join to draw the result, which
+// is downloaded and encoded. photo.jpg becomes photo.jpg.png.
+//
+// A file that is broken, or has more than 2^28 pixels or 1 GiB, is named and left out. The exit status is
+// then 1, and after Ctrl-C it is 130.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+	"unicode"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/braid/braid/gpu"
+)
+
+func main() {
+	in := flag.String("in", "", "the folder of pictures (default: samples, drawn into the output folder)")
+	out := flag.String("out", "out", "the folder for the results")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "edges: unexpected argument %q: name the folder with -in\n", flag.Arg(0))
+		os.Exit(2)
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C kills the program
+	c := console{out: os.Stdout, err: os.Stderr, terminal: term.IsTerminal(int(os.Stderr.Fd()))}
+	if err := run(ctx, gpu.Auto(), *in, *out, c); err != nil {
+		fmt.Fprintln(os.Stderr, "edges:", err)
+		if errors.Is(err, errInterrupted) {
+			os.Exit(130)
+		}
+		os.Exit(1)
+	}
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// console is where the program talks.
+type console struct {
+	out, err io.Writer
+	terminal bool
+}
+
+func run(ctx context.Context, backend gpu.Backend, in, out string, c console) (err error) {
+	pictures, err := prepareFolders(in, out)
+	if err != nil {
+		return err
+	}
+	p, err := gpu.Open(backend)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.Close()) }()
+	fmt.Fprintln(c.out, "Using", p.Devices()[0])
+	b, err := newBatch(p)
+	if err != nil {
+		return err
+	}
+
+	// The bar only decorates, so its errors are ignored.
+	bar := progressbar.NewOptions(len(pictures), progressbar.OptionSetWriter(c.err), progressbar.OptionSetVisibility(c.terminal),
+		progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(), progressbar.OptionSetRenderBlankState(true))
+	start, done, failed := time.Now(), 0, 0
+	b.process(ctx, pictures, func(p *picture, err error) {
+		if err == nil {
+			done++
+		} else if !errors.Is(err, context.Canceled) {
+			failed++
+			_ = bar.Clear()
+			fmt.Fprintf(c.err, "edges: %q: %s\n", p.input, printable(err.Error()))
+		}
+		_ = bar.Add(1)
+	})
+	_ = bar.Clear()
+	fmt.Fprintf(c.out, "Drew %d of %d pictures into %q in %v\n", done, len(pictures), out, time.Since(start).Round(time.Millisecond))
+	switch {
+	case done+failed < len(pictures):
+		return errInterrupted
+	case failed > 0:
+		return fmt.Errorf("%d of %d pictures failed", failed, len(pictures))
+	}
+	return nil
+}
+
+// printable keeps a file name in a message from controlling the terminal.
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, s)
+}
+
+func prepareFolders(in, out string) ([]*picture, error) {
+	if in == "" {
+		in = filepath.Join(out, "samples")
+		if err := writeSamples(in); err != nil {
+			return nil, err
+		}
+	}
+	pictures, err := listPictures(in, out)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(out, 0o755); err != nil {
+		return nil, err
+	}
+	inInfo, err1 := os.Stat(in)
+	outInfo, err2 := os.Stat(out)
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
+	}
+	if os.SameFile(inInfo, outInfo) {
+		return nil, errors.New("-in and -out are the same folder, where a result could replace a picture: choose another -out")
+	}
+	return pictures, nil
+}
