@@ -223,3 +223,19 @@ func TestASecondProcessSeesAnInterprocessEvent(t *testing.T) {
 		assert.Contains(t, output.String(), "before: false\nafter: true\n")
 	})
 }
+
+func TestResetWaitsForThePoller(t *testing.T) {
+	p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
+		if c.Name == "cuEventQuery" {
+			time.Sleep(5 * time.Millisecond)
+		}
+		return nil
+	}))
+	s := gputest.Stream(t, p.Devices()[0])
+	first, second := record(t, s), record(t, s)
+	futures := []*event.Future{first.Future(), second.Future()}
+	require.NoError(t, errors.Join(first.Close(), second.Close(), s.Close(), p.Devices()[0].Reset()))
+	for _, f := range futures {
+		require.NoError(t, gputest.Await(t, f))
+	}
+}

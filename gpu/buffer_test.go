@@ -33,7 +33,7 @@ func TestBadAllocations(t *testing.T) {
 		require.ErrorContains(t, allocError[byte](d, -1), "-1 elements")
 		require.ErrorIs(t, allocError[float64](d, math.MaxInt), gpu.ErrOutOfMemory)
 
-		gputest.Zeros(t, d, 1)
+		defer runtime.KeepAlive(gputest.Zeros(t, d, 1)) // so that not all is free
 		_, total, err := d.MemInfo()
 		require.NoError(t, err)
 		require.ErrorIs(t, allocError[byte](d, int(total)), gpu.ErrOutOfMemory)

@@ -41,7 +41,7 @@ func (d *Device) holding(buffer Access, kind driver.MemoryKind, maker string, fn
 		if err := d.core().Platform().Owns(a); err != nil {
 			return err
 		}
-		if err := a.Hold(); err != nil {
+		if err := a.Extend(); err != nil {
 			return err
 		}
 		defer a.Drop()

@@ -16,6 +16,8 @@ import (
 	"github.com/braid/braid/event"
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/sim"
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 )
 
@@ -172,6 +174,23 @@ func TestAWrappedStreamIsNotOwned(t *testing.T) {
 			require.ErrorContains(t, err, "does not belong")
 		}
 	}, sim.Devices(2))
+}
+
+func TestTheOwnerMayDestroyAStreamOnceItsWrapperIsClosed(t *testing.T) {
+	gputest.Each(t, func(t *testing.T, p *gpu.Platform) {
+		d := p.Devices()[0]
+		var handle driver.Stream
+		asOwner := (*core.Device)(d).Call
+		require.NoError(t, asOwner(func(c driver.Calls) (err error) {
+			handle, err = c.NewStream(0)
+			return err
+		}))
+		wrapped, err := d.WrapStream(uintptr(handle))
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(wrapped.Launch(gputest.Spin, gputest.One, 30*time.Millisecond), wrapped.Close()))
+		require.NoError(t, asOwner(func(c driver.Calls) error { return c.DestroyStream(handle) }))
+		require.NoError(t, p.Close())
+	})
 }
 
 func TestStreamLocalStateIsExclusiveAndGoesWithItsStream(t *testing.T) {

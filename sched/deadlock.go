@@ -82,13 +82,15 @@ func (r *Run) needs(other *Run) bool {
 // doomed reports whether r must wait for a run whose end will cancel r's context. Refusing it at once also
 // saves a task that would wait on its Done, which no guard can see.
 func (r *Run) doomed() bool {
-	for child := r; child.ctx.Done() != nil; {
-		if child = activeRunOf(child.ctx); child == nil {
+	// Of a context that has a cancellation of its own, nobody can tell whether it still follows the task's.
+	for child := r; ; {
+		parent := activeRunOf(child.ctx)
+		if parent == nil || child.ctx.Done() != parent.taskCtx.Done() {
 			return false
 		}
-		if r.needs(child) {
+		if r.needs(parent) {
 			return true
 		}
+		child = parent
 	}
-	return false
 }

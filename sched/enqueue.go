@@ -168,7 +168,7 @@ func (e *enqueuer) replay() error {
 	}
 	f.reached = int32(len(e.segment.Nodes))
 	for _, rec := range l.records {
-		e.publish(rec.port, core.Mark{Event: rec.event}, r.program.Ports[rec.port].Polled)
+		e.publish(rec.port, rec.mark, r.program.Ports[rec.port].Polled)
 	}
 	mark, err := e.record(stream, 0)
 	if err != nil {

@@ -131,3 +131,19 @@ func failOneCall(t *testing.T, n int64, injected error) (reached bool) {
 	assert.True(t, failures <= 1 || errors.Is(injected, gpu.ErrDeviceLost), "the run after a passing error is correct")
 	return left.Swap(0) <= 0
 }
+
+func TestFailingQueriesDoNotEndARunEarly(t *testing.T) {
+	p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
+		if c.Name == "cuEventQuery" {
+			return errBoom
+		}
+		return nil
+	}))
+	gate := gputest.NewGate(t, p.Devices()[0])
+	r := newScheduler(t, p).Submit(t.Context(), graph.New().Then(graph.Launch(gate.Launch())))
+	gate.AwaitEntry(t)
+	gputest.Pending(t, r)
+	gate.Open()
+	require.ErrorIs(t, gputest.Await(t, r), errBoom)
+	require.NoError(t, p.Devices()[0].Err())
+}

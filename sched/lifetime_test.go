@@ -218,3 +218,58 @@ func TestUnrelatedTasksOverlapOnAsManyStreamsAsThereAre(t *testing.T) {
 		})
 	}
 }
+
+func TestAClosureMayUseABufferThatWasFreedAfterSubmit(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x, y, blocked := gputest.Alloc[uint32](t, d, 4), gputest.Zeros(t, d, 1), newBlocker(t)
+		r := s.Submit(t.Context(), graph.New().Then(blocked.Task).Then(graph.GPU("copy", func(_ context.Context, on *gpu.Stream) error {
+			return gpu.Copy(on, y, x)
+		}).Uses(y, gpu.In(x))))
+		require.NoError(t, x.Free())
+		close(blocked.release)
+		require.NoError(t, gputest.Await(t, r))
+		assert.Equal(t, []uint32{4}, gputest.Read(t, y))
+	})
+}
+
+func TestFreeWaitsNeitherForLoweringNorForUnrelatedWork(t *testing.T) {
+	lowering := make(chan struct{}, 1)
+	p, _ := gputest.Sim(t, sim.Memory(1<<20), sim.Intercept(func(c sim.Call) error {
+		if c.Name == "cuGraphInstantiateWithFlags" {
+			lowering <- struct{}{}
+			time.Sleep(20 * time.Millisecond)
+		}
+		return nil
+	}))
+	s, d := newScheduler(t, p, sched.Streams(1)), p.Devices()[0]
+	gate := gputest.NewGate(t, d)
+	x, err := gpu.Alloc[uint32](d, 1<<18)
+	require.NoError(t, err)
+	require.NoError(t, run(t, s, graph.New().Then(graph.GPU("fill", func(_ context.Context, on *gpu.Stream) error {
+		return gpu.Fill(on, x, 1)
+	}).Uses(x))))
+	for g := graph.New().Then(add(x.Slice(0, 1), 1)); len(lowering) == 0; {
+		require.NoError(t, run(t, s, g))
+	}
+	s.Submit(t.Context(), graph.New().Then(graph.Launch(gate.Launch())))
+	gate.AwaitEntry(t)
+	require.NoError(t, x.Free())
+	_, err = gpu.Alloc[byte](d, 1<<20)
+	require.NoError(t, err)
+}
+
+func TestReleasesThatStallWaitForAnIdleDevice(t *testing.T) {
+	p, backend := gputest.Sim(t)
+	s, d := newScheduler(t, p), p.Devices()[0]
+	gate := gputest.NewGate(t, d)
+	managed, err := gpu.AllocManaged[byte](d, 1)
+	require.NoError(t, err)
+	before := backend.Live().Allocations
+	s.Submit(t.Context(), graph.New().Then(graph.Launch(gate.Launch())))
+	gate.AwaitEntry(t)
+	require.NoError(t, managed.Free())
+	time.Sleep(2 * time.Millisecond)
+	assert.Equal(t, before, backend.Live().Allocations)
+	gate.Open()
+	gputest.Eventually(t, "it is freed", func() bool { return backend.Live().Allocations < before })
+}

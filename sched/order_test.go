@@ -240,7 +240,9 @@ func TestATaskMayQueueItsOwnGraph(t *testing.T) {
 			if left--; left == 0 {
 				close(last)
 			} else {
-				s.Submit(context.WithoutCancel(ctx), g)
+				detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+				t.Cleanup(cancel)
+				s.Submit(detached, g)
 			}
 			return nil
 		}))

@@ -107,7 +107,9 @@ func (p *pool) giveBack(streams []*pooledStream, load int) {
 	defer p.mu.Unlock()
 	p.load -= load
 	for _, s := range streams {
-		s.users--
+		if s.users--; s.users == 0 {
+			s.Drained()
+		}
 	}
 }
 

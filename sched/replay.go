@@ -51,8 +51,8 @@ type lowered struct {
 
 // record is a port that has a node of its own.
 type record struct {
-	port  int32
-	event driver.Event
+	port int32
+	mark core.Mark
 }
 
 // considerReplay is called by each run that succeeds, and starts lowering the graph when that is due.
@@ -92,19 +92,22 @@ func (b *binding) shouldPutOff() bool {
 }
 
 // lower makes a program whose segments are CUDA Graphs where they can be, for later runs to use.
-func (b *binding) lower() error {
-	if err := b.hold(); err != nil {
-		return err
-	}
-	defer b.drop()
+func (b *binding) lower() (err error) {
+	s, r := b.scheduler, new(replay)
 	prog := b.newProgram(b.replayPlan())
-	prog.replay = new(replay)
-	if err := b.lowerSegments(prog); err != nil || len(prog.replay.segments) == 0 {
-		prog.replay.release()
+	prog.replay = r
+	if b.staging.bytes > 0 {
+		if r.stage, err = b.staging.device.BorrowPinned(b.staging.bytes); err != nil {
+			return err
+		}
+		r.stageDevice = b.staging.device
+	}
+	s.platform.Briefly(func() { err = b.lowerSegments(prog) })
+	if err != nil || len(r.segments) == 0 {
+		r.release()
 		return err
 	}
 
-	s, r := b.scheduler, prog.replay
 	s.mu.Lock()
 	s.replays[r] = struct{}{}
 	s.mu.Unlock()
@@ -172,14 +175,11 @@ func (b *binding) worthLowering(s *plan.Segment) bool {
 func (t *boundTask) idle() bool { return t.role == deviceOp && t.op.Kind == driver.OpNone }
 
 func (b *binding) lowerSegments(prog *program) error {
-	r := prog.replay
-	if b.staging.bytes > 0 {
-		stage, err := b.staging.device.BorrowPinned(b.staging.bytes)
-		if err != nil {
-			return err
-		}
-		r.stage, r.stageDevice = stage, b.staging.device
+	if err := b.hold(); err != nil { // the driver checks the addresses
+		return err
 	}
+	defer b.drop()
+	r := prog.replay
 	for i := range prog.segments {
 		s := &prog.segments[i]
 		if b.scheduler.isClosed() {
@@ -200,6 +200,7 @@ func (b *binding) lowerSegments(prog *program) error {
 
 func (b *binding) instantiate(c driver.Calls, l *lowered, shape *plan.Lowered, stage driver.Memory) (err error) {
 	nodes := make([]driver.GraphNode, shape.Graph.Len())
+	lanes := make([]core.Lane, max(shape.Chains, 1))
 	for i, item := range shape.Graph.Task {
 		nodes[i].After = shape.Graph.Preds(int32(i))
 		if item == plan.None {
@@ -214,7 +215,8 @@ func (b *binding) instantiate(c driver.Calls, l *lowered, shape *plan.Lowered, s
 		if err := l.device.Events(false).Borrow(c, event[:]); err != nil {
 			return err
 		}
-		nodes[i].Record, l.records = event[0], append(l.records, record{it.Port, event[0]})
+		mark := core.Mark{Event: event[0], Lane: &lanes[it.Chain], Seq: uint64(i)}
+		nodes[i].Record, l.records = event[0], append(l.records, record{it.Port, mark})
 	}
 	l.graph, err = c.NewGraph(nodes)
 	return err
@@ -228,7 +230,7 @@ func (r *replay) release() {
 				err = c.DestroyGraph(l.graph)
 			}
 			for _, rec := range l.records {
-				l.device.Events(false).Return(rec.event)
+				l.device.Events(false).Return(rec.mark.Event)
 			}
 			return err
 		})

@@ -115,3 +115,13 @@ func TestPrefetchIsATask(t *testing.T) {
 		assert.EqualValues(t, 6, x.Data()[1<<15])
 	})
 }
+
+func TestPollingAReplayedChainAsksOnlyAboutItsNextTask(t *testing.T) {
+	const n = 200
+	p, backend := gputest.Sim(t, sim.KeepLog())
+	s, g := newScheduler(t, p), chain(n, func() *graph.Task { return emptyKernel().Watch() })
+	runUntilReplayed(t, s, g)
+	before := len(backend.Log())
+	require.NoError(t, run(t, s, g))
+	assert.Less(t, len(backend.Log())-before, 5*n)
+}

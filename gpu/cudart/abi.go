@@ -4,41 +4,42 @@ package cudart
 
 import "unsafe"
 
-// Constants of cuda.h.
+// Constants of cuda.h. A test compares each with the one that its comment names.
 const (
-	streamNonBlocking = 1
+	streamNonBlocking = 1 // CU_STREAM_NON_BLOCKING
+	captureRelaxed    = 2 // CU_STREAM_CAPTURE_MODE_RELAXED
 
-	eventBlockingSync  = 1
-	eventDisableTiming = 2
-	eventInterprocess  = 4
+	eventBlockingSync  = 1 // CU_EVENT_BLOCKING_SYNC
+	eventDisableTiming = 2 // CU_EVENT_DISABLE_TIMING
+	eventInterprocess  = 4 // CU_EVENT_INTERPROCESS
 
-	hostAllocPortable  = 1
-	hostAllocDeviceMap = 2
-	memAttachGlobal    = 1
+	hostAllocPortable  = 1 // CU_MEMHOSTALLOC_PORTABLE
+	hostAllocDeviceMap = 2 // CU_MEMHOSTALLOC_DEVICEMAP
+	memAttachGlobal    = 1 // CU_MEM_ATTACH_GLOBAL
 
-	memoryTypeHost    = 1
-	memoryTypeUnified = 4
+	memoryTypeHost    = 1 // CU_MEMORYTYPE_HOST
+	memoryTypeUnified = 4 // CU_MEMORYTYPE_UNIFIED
 
-	allocationTypePinned = 1
-	locationTypeDevice   = 1
-	accessReadWrite      = 3
+	allocationTypePinned = 1 // CU_MEM_ALLOCATION_TYPE_PINNED
+	locationTypeDevice   = 1 // CU_MEM_LOCATION_TYPE_DEVICE
+	accessReadWrite      = 3 // CU_MEM_ACCESS_FLAGS_PROT_READWRITE
 
-	poolReleaseThreshold = 4
-	poolReservedCurrent  = 5
-	poolUsedCurrent      = 7
+	poolReleaseThreshold = 4 // CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+	poolReservedCurrent  = 5 // CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+	poolUsedCurrent      = 7 // CU_MEMPOOL_ATTR_USED_MEM_CURRENT
 
-	pointerMemoryType    = 2
-	pointerIsManaged     = 8
-	pointerDeviceOrdinal = 9
-	pointerRangeStart    = 11
-	pointerRangeSize     = 12
+	pointerMemoryType    = 2  // CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+	pointerIsManaged     = 8  // CU_POINTER_ATTRIBUTE_IS_MANAGED
+	pointerDeviceOrdinal = 9  // CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+	pointerRangeStart    = 11 // CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
+	pointerRangeSize     = 12 // CU_POINTER_ATTRIBUTE_RANGE_SIZE
 
-	rangeLastPrefetch = 4
+	rangeLastPrefetch = 4 // CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION
 
-	jitErrorLog     = 5
-	jitErrorLogSize = 6
+	jitErrorLog     = 5 // CU_JIT_ERROR_LOG_BUFFER
+	jitErrorLogSize = 6 // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
 
-	funcMaxDynamicShared = 8
+	funcMaxDynamicShared = 8 // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 )
 
 // memLocation is CUmemLocation.

@@ -67,7 +67,7 @@ func (c *context) Lend(fn func()) {
 func (c *context) Query(e driver.Event) (bool, error) { return c.ready(cuEventQuery, uintptr(e)) }
 
 func (c *context) Await(e driver.Event) {
-	_ = c.within(func() error { return c.pass(cuEventSynchronize, uintptr(e)) }) // Query reports it
+	_ = c.within(func() error { return c.call(cuEventSynchronize, uintptr(e)) }) // Query reports it
 }
 
 func (c *context) Synchronize() error { return c.call(cuCtxSynchronize) }

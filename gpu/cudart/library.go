@@ -5,7 +5,9 @@ package cudart
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -38,7 +40,7 @@ func loadLibrary(path string) (*library, error) {
 	if err := l.resolve(handle); err != nil {
 		return nil, err
 	}
-	err = l.call(cuInit, 0)
+	err = l.pass(cuInit, 0)
 	if hasCode(err, driver.CodeNoDevice) {
 		return nil, fmt.Errorf("%w: the NVIDIA driver sees no device (check CUDA_VISIBLE_DEVICES): %w", driver.ErrNoGPU, err)
 	}
@@ -102,9 +104,30 @@ func invoke(fn uintptr, args ...uintptr) int { return jump(fn, args...) }
 // call calls the driver, and takes Go pointers as invoke does.
 //
 //go:uintptrescapes
-func (l *library) call(s symbol, args ...uintptr) error { return l.pass(s, args...) }
+func (l *library) call(s symbol, args ...uintptr) error {
+	defer l.restore(l.relax())
+	return l.pass(s, args...)
+}
 
-// pass calls the driver without allocating, for arguments that the caller keeps alive itself.
+var captureModes = sync.Pool{New: func() any { return new(int32) }}
+
+// relax lets this thread query, wait and allocate while another library captures a graph in CUDA's global mode.
+// Otherwise those calls would fail, and end that capture.
+func (l *library) relax() (previous *int32) {
+	mode := captureModes.Get().(*int32)
+	*mode = captureRelaxed
+	runtime.LockOSThread()
+	jump(l.addr[cuThreadExchangeStreamCaptureMode], uintptr(unsafe.Pointer(mode)))
+	return mode
+}
+
+func (l *library) restore(previous *int32) {
+	jump(l.addr[cuThreadExchangeStreamCaptureMode], uintptr(unsafe.Pointer(previous)))
+	runtime.UnlockOSThread()
+	captureModes.Put(previous)
+}
+
+// pass is call for enqueueing: it neither allocates nor relaxes, and the caller keeps the arguments alive.
 func (l *library) pass(s symbol, args ...uintptr) error {
 	if l.addr[s] == 0 {
 		return fmt.Errorf("this NVIDIA driver has no %s: %w", symbols[s].name, errors.ErrUnsupported)
@@ -117,6 +140,7 @@ func (l *library) pass(s symbol, args ...uintptr) error {
 
 // ready calls a query function, for which "not ready" is an answer and no error.
 func (l *library) ready(s symbol, handle uintptr) (bool, error) {
+	defer l.restore(l.relax())
 	switch code := jump(l.addr[s], handle); code {
 	case 0:
 		return true, nil

@@ -35,8 +35,11 @@ func (c *context) OwnsStream(s driver.Stream) (bool, error) {
 func (c *context) StreamState(s driver.Stream) (driver.StreamState, error) {
 	// Querying a stream that is capturing would end its capture.
 	var capturing int32
-	if err := c.call(cuStreamIsCapturing, uintptr(s), uintptr(unsafe.Pointer(&capturing))); err != nil || capturing != 0 {
-		return driver.StreamCapturing, err
+	if err := c.call(cuStreamIsCapturing, uintptr(s), uintptr(unsafe.Pointer(&capturing))); err != nil {
+		return driver.StreamBusy, err
+	}
+	if capturing != 0 {
+		return driver.StreamCapturing, nil
 	}
 	if idle, err := c.ready(cuStreamQuery, uintptr(s)); !idle {
 		return driver.StreamBusy, err

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -158,23 +159,19 @@ func (d *device) SyncStream(handle driver.Stream) error {
 	if err != nil {
 		return err
 	}
-	if s.drain(); injected != nil {
-		return injected
-	}
-	return d.faulted(call)
+	s.drain()
+	return cmp.Or(injected, d.faulted(call))
 }
 
 func (d *device) Synchronize() error {
 	const call = "cuCtxSynchronize"
-	if err := d.announce(Call{Name: call}); err != nil {
-		return err
-	}
+	injected := d.announce(Call{Name: call})
 	for s := range d.streams.all {
 		if s.device == d {
 			s.drain()
 		}
 	}
-	return d.faulted(call)
+	return cmp.Or(injected, d.faulted(call))
 }
 
 // DestroyStream leaves the stream's work running, as CUDA does.

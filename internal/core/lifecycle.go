@@ -135,7 +135,7 @@ func (d *Device) quiesce() error {
 	return BestEffort(d.Check(a.within(func(c driver.Calls) error {
 		var err error
 		for _, s := range d.resources.allStreams() {
-			err = errors.Join(err, c.SyncStream(s.handle))
+			err = errors.Join(err, s.drain(c))
 		}
 		return err
 	})))
@@ -174,6 +174,7 @@ func (d *Device) Reset() error {
 	if err := d.closeLonePrefetchStream(); err != nil {
 		return err
 	}
+	d.reaper.flush()
 	// The reaper passes the gate, so it must be out of the way first.
 	d.reaper.working.Lock()
 	defer d.reaper.working.Unlock()
@@ -186,6 +187,7 @@ func (d *Device) Reset() error {
 	if n := len(d.resources.all()); n > 0 {
 		return fmt.Errorf("cannot reset %v: %d of its buffers, streams and events are live; free and close them, and its schedulers", d, n)
 	}
+	d.poller.awaitIdle()
 	if err := errors.Join(d.deactivate(), d.Check(d.driver.Reset())); err != nil {
 		return err
 	}

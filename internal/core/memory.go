@@ -24,8 +24,17 @@ type Allocation struct {
 	exposed atomic.Bool // Data has been called
 
 	mu      sync.Mutex // guards streams
-	streams []*Stream  // that were given work on it directly, rather than by a run
+	streams []streamUse
 }
+
+// streamUse is a stream that was given work on an allocation directly, and its drains at that time.
+type streamUse struct {
+	*Stream
+	drainsThen uint64
+}
+
+// over reports whether that work is known to have ended.
+func (u streamUse) over() bool { return u.drains.Load() != u.drainsThen }
 
 // Device returns the device that the memory was allocated for.
 func (a *Allocation) Device() *Device { return a.device }
@@ -82,8 +91,18 @@ func (d *Device) obtain(kind driver.MemoryKind, bytes int) (m driver.Memory, err
 	}
 }
 
+// Briefly runs fn, which holds allocations for Braid's own ends and allocates nothing. An allocation that is
+// about to fail waits for it.
+func (p *Platform) Briefly(fn func()) {
+	p.brief.RLock()
+	defer p.brief.RUnlock()
+	fn()
+}
+
 func (d *Device) reclaim() {
-	d.reaper.flush() // this may fill the cache
+	d.platform.brief.Lock()
+	d.platform.brief.Unlock() //nolint:staticcheck // only to wait
+	d.reaper.flush()          // this may fill the cache
 	d.pinned.evict(d)
 	d.PutOff(0, func(c driver.Calls) error { return c.Trim(0) })
 	d.reaper.flush()
@@ -142,7 +161,15 @@ func (a *Allocation) Hold() error {
 	return nil
 }
 
-// Drop undoes Hold. It never blocks.
+// Extend is Hold for code that a run may be running, and so succeeds for as long as anything holds the memory.
+func (a *Allocation) Extend() error {
+	if !a.refs.Join() {
+		return errFreed
+	}
+	return nil
+}
+
+// Drop undoes Hold or Extend. It never blocks.
 func (a *Allocation) Drop() {
 	if a.refs.Release() {
 		a.device.Soon(func() { _ = a.retire() }) // the caller of Free has gone
@@ -153,15 +180,9 @@ func (a *Allocation) Drop() {
 func (a *Allocation) usedOn(s *Stream) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !slices.Contains(a.streams, s) {
-		a.streams = append(slices.DeleteFunc(a.streams, (*Stream).isReleased), s)
+	if use := (streamUse{s, s.drains.Load()}); !slices.Contains(a.streams, use) {
+		a.streams = append(slices.DeleteFunc(a.streams, streamUse.over), use)
 	}
-}
-
-func (s *Stream) isReleased() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.released
 }
 
 func (a *Allocation) free() error {
@@ -181,7 +202,7 @@ func (a *Allocation) collected() {
 // retire releases memory that nobody holds, once the streams that used it have caught up.
 func (a *Allocation) retire() error {
 	a.mu.Lock()
-	streams := a.streams
+	streams := slices.DeleteFunc(a.streams, streamUse.over)
 	a.streams = nil
 	a.mu.Unlock()
 

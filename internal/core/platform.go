@@ -21,6 +21,7 @@ type Platform struct {
 	driver  driver.Platform
 	devices []*Device
 	exposed exposedMemory
+	brief   sync.RWMutex // read-locked by Briefly
 	close   func() error
 
 	mu      sync.Mutex          // guards clients

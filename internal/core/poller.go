@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -24,16 +25,17 @@ type Watch struct {
 	err      error // the first of them
 	since    time.Duration
 	asleep   atomic.Bool // a goroutine is waiting for it in the driver
-	own      lane        // for a mark that is on no stream
+	own      Lane        // for a mark without one
 }
 
-// Mark is a recorded event, and its place among the records of its stream.
+// Mark is a recorded event, and its place among those that become ready in order.
 type Mark struct {
 	Event driver.Event
 	// Sleepy is set for an event from the sleepy pool.
 	Sleepy bool
-	stream *Stream // nil if the event may become ready out of turn
-	seq    uint64
+	// Lane is nil if the event may become ready out of turn.
+	Lane *Lane
+	Seq  uint64
 }
 
 // Watcher is told, once, that a watched event's work can no longer touch memory. Seen runs on the poller, so
@@ -42,13 +44,13 @@ type Watcher interface {
 	Seen(w *Watch, took time.Duration, err error)
 }
 
-// lane holds watches that become ready in order, so that only the first needs a query.
-type lane struct {
+// Lane holds watches that become ready in order, so that only the first needs a query. Only the poller touches it.
+type Lane struct {
 	watches []*Watch
 	moved   time.Duration // when the first became the first
 }
 
-// giveUpAfter is how many queries of one event may fail in a row before the device counts as lost.
+// giveUpAfter is how many queries of one event may fail in a row before the poller waits for the whole device.
 const giveUpAfter = 100
 
 // poller is the goroutine that turns a device's events into calls of Seen.
@@ -68,7 +70,7 @@ type poller struct {
 
 	// The rest is the goroutine's own.
 	sleepers sync.WaitGroup
-	lanes    []*lane
+	lanes    []*Lane
 	spare    []*Watch
 }
 
@@ -95,6 +97,19 @@ func (d *Device) LongestWait() time.Duration {
 		return d.poller.now() - time.Duration(since)
 	}
 	return 0
+}
+
+// awaitIdle waits until every watch has been seen. The device has no work, and can get none.
+func (p *poller) awaitIdle() {
+	for {
+		p.mu.Lock()
+		parked := p.parked
+		p.mu.Unlock()
+		if parked {
+			return
+		}
+		time.Sleep(oversleep)
+	}
 }
 
 // stop ends the goroutine. Watches that are still pending fail.
@@ -177,15 +192,12 @@ func (p *poller) admit(now time.Duration) (stopping bool) {
 
 	for _, w := range batch {
 		w.since, w.failures, w.err = now, 0, nil
-		l := &w.own
-		if w.stream != nil {
-			l = &w.stream.lane
-		}
+		l := cmp.Or(w.Lane, &w.own)
 		if len(l.watches) == 0 {
 			p.lanes, l.moved = append(p.lanes, l), now
 		}
 		i := len(l.watches)
-		for i > 0 && l.watches[i-1].seq > w.seq {
+		for i > 0 && l.watches[i-1].Seq > w.Seq {
 			i--
 		}
 		l.watches = slices.Insert(l.watches, i, w)
@@ -230,18 +242,11 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 
 // patience returns how long a lane's pending watch can be left alone. For long work, a thread that sleeps in
 // the driver costs less CPU than any polling, and hears of the end sooner.
-func (p *poller) patience(l *lane, now time.Duration) time.Duration {
+func (p *poller) patience(l *Lane, now time.Duration) time.Duration {
 	w := l.watches[0]
-	if w.Sleepy && (w.Expect > LongWork || now-l.moved > w.Expect+pollFor) {
+	if w.Sleepy && w.failures == 0 && (w.Expect > LongWork || now-l.moved > w.Expect+pollFor) {
 		w.Sleepy = false // once: if that wait fails, poll
-		w.asleep.Store(true)
-		context := p.device.active.Load().context
-		p.sleepers.Go(func() {
-			context.Await(w.Event)
-			w.asleep.Store(false)
-			p.pauser.Wake()
-		})
-		return forever
+		p.sleep(w, func(a *activation) { a.context.Await(w.Event) })
 	}
 	if w.asleep.Load() {
 		return forever
@@ -249,7 +254,18 @@ func (p *poller) patience(l *lane, now time.Duration) time.Duration {
 	return pauseFor(now-w.since, w.Expect)
 }
 
-func (l *lane) pop() (more bool) {
+// sleep leaves w alone until wait, on another goroutine, has returned.
+func (p *poller) sleep(w *Watch, wait func(*activation)) {
+	w.asleep.Store(true)
+	a := p.device.active.Load()
+	p.sleepers.Go(func() {
+		wait(a)
+		w.asleep.Store(false)
+		p.pauser.Wake()
+	})
+}
+
+func (l *Lane) pop() (more bool) {
 	l.watches[0] = nil
 	if len(l.watches) == 1 {
 		l.watches = l.watches[:0] // keep the room
@@ -264,6 +280,9 @@ func (p *poller) query(w *Watch) (ended bool, err error) {
 	if w.asleep.Load() {
 		return false, nil
 	}
+	if w.failures == giveUpAfter {
+		return true, w.err
+	}
 	d := p.device
 	ready, err := d.active.Load().context.Query(w.Event)
 	if err == nil {
@@ -273,11 +292,15 @@ func (p *poller) query(w *Watch) (ended bool, err error) {
 	if errors.Is(err, driver.ErrDeviceLost) {
 		return true, d.lose(err)
 	}
-	if w.failures++; w.failures == giveUpAfter {
-		return true, d.lose(err)
-	}
 	if w.err == nil {
 		w.err = d.Check(err)
+	}
+	if w.failures++; w.failures == giveUpAfter {
+		p.sleep(w, func(a *activation) {
+			if err := a.within(driver.Calls.Synchronize); err != nil {
+				w.err = d.lose(err) // it answers nothing any more
+			}
+		})
 	}
 	return false, nil
 }

@@ -31,6 +31,8 @@ type reaper struct {
 	bytes     int // that putOff holds
 	foundBusy time.Duration
 	running   bool
+	kicked    bool // while running
+	retrying  bool
 	stopped   bool
 }
 
@@ -77,10 +79,29 @@ func (r *reaper) kick() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.running && r.hasWork() {
+	switch {
+	case r.running:
+		r.kicked = true
+	case r.hasWork():
 		r.running = true
 		go r.run()
+	default:
+		r.retryOnce()
 	}
+}
+
+// retryOnce makes up for a kick that came too soon after the device was found busy. It may be the last.
+func (r *reaper) retryOnce() {
+	if r.retrying || r.stopped || len(r.putOff) == 0 {
+		return
+	}
+	r.retrying = true
+	time.AfterFunc(retryIdleAfter, func() {
+		r.mu.Lock()
+		r.retrying, r.foundBusy = false, 0
+		r.mu.Unlock()
+		r.kick()
+	})
 }
 
 func (r *reaper) overBound() bool { return r.bytes > maxPutOffBytes || len(r.putOff) > maxPutOffCount }
@@ -95,7 +116,10 @@ func (r *reaper) run() {
 		r.work(false)
 		r.mu.Lock()
 		more = r.hasWork()
-		r.running = more
+		if !more && r.kicked {
+			r.retryOnce()
+		}
+		r.running, r.kicked = more, false
 		r.pending.Store(len(r.soon)+len(r.putOff) > 0)
 		r.mu.Unlock()
 	}

@@ -21,6 +21,19 @@ func (r *Refs) Acquire() bool {
 	}
 }
 
+// Join is Acquire, but also succeeds after Close for as long as there are other users.
+func (r *Refs) Join() bool {
+	for {
+		n := r.n.Load()
+		if n == refsClosed {
+			return false
+		}
+		if r.n.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+}
+
 // Release removes a user.
 func (r *Refs) Release() (last bool) { return r.n.Add(-1) == refsClosed }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid/braid/internal/driver"
@@ -20,7 +21,10 @@ type Stream struct {
 	handle  driver.Stream
 	options StreamOptions
 	refs    Refs
-	lane    lane // the poller's
+	lane    Lane
+	drains  atomic.Uint64 // how often it was known to have no work
+	// lastFence follows the work of a closed stream. It is set inside the gate, and read once that is shut.
+	lastFence *Future
 
 	recordMu sync.Mutex // held across a record, so that seq gives the order of records
 	seq      uint64
@@ -114,7 +118,7 @@ func (s *Stream) Record(c driver.Calls, e driver.Event) (Mark, error) {
 	s.recordMu.Lock()
 	defer s.recordMu.Unlock()
 	s.seq++
-	return Mark{Event: e, stream: s, seq: s.seq}, c.Record(s.handle, e)
+	return Mark{Event: e, Lane: &s.lane, Seq: s.seq}, c.Record(s.handle, e)
 }
 
 // Mark records a sleepy event, which the caller returns to its pool.
@@ -181,12 +185,15 @@ func (s *Stream) idle() bool {
 	return err == nil && state == driver.StreamIdle
 }
 
-// afterWork calls then once the stream's work so far has ended: at once, on the poller or on the reaper. If
-// the platform is closing it may never call it.
+// Drained tells the stream that all its work so far has ended, and that nobody is adding any.
+func (s *Stream) Drained() { s.drains.Add(1) }
+
+// afterWork calls then once the stream's work so far has ended: at once, or on the reaper. If the platform is
+// closing it may never call it.
 func (s *Stream) afterWork(then func()) {
 	if s.refs.Acquire() {
 		defer s.release()
-		s.whenDrained(then)
+		s.whenDrained(then, func() { s.afterWork(then) }, nil)
 		return
 	}
 	s.mu.Lock()
@@ -200,14 +207,27 @@ func (s *Stream) afterWork(then func()) {
 	}
 }
 
-func (s *Stream) whenDrained(then func()) {
+// whenDrained is afterWork for a stream that cannot go away. An event recorded during somebody's capture would
+// become part of it, so then it calls retry later instead. A fence that it sets is stored in *fence, if given.
+func (s *Stream) whenDrained(then, retry func(), fence **Future) {
 	idle := false
 	_ = s.device.Call(func(c driver.Calls) error { // it fails only if the platform is closing
-		state, err := c.StreamState(s.handle)
-		if idle = err == nil && state == driver.StreamIdle; !idle {
-			s.fence(c, func(error) { s.device.Soon(then) })
+		switch state, err := c.StreamState(s.handle); {
+		case err == nil && state == driver.StreamIdle:
+			idle = true
+		case err == nil && state == driver.StreamCapturing:
+			time.AfterFunc(retryIdleAfter, func() { s.device.Soon(retry) })
+		default:
+			passed := NewFuture(nil)
+			if fence != nil {
+				*fence = passed
+			}
+			s.fence(c, func(error) {
+				s.device.Soon(then)
+				passed.Resolve(nil)
+			})
 		}
-		return err
+		return nil
 	})
 	if idle {
 		then()
@@ -216,6 +236,14 @@ func (s *Stream) whenDrained(then func()) {
 
 // Close releases the stream once its work has ended, without waiting for that.
 func (s *Stream) Close() error {
+	state := driver.StreamIdle
+	_ = s.Call(func(c driver.Calls) (err error) { // whatever is wrong, closing goes ahead
+		state, err = c.StreamState(s.handle)
+		return err
+	})
+	if state == driver.StreamCapturing {
+		return errors.New("the stream is capturing: end the capture before closing it")
+	}
 	if _, last := s.refs.Close(); last {
 		return s.retire()
 	}
@@ -224,7 +252,7 @@ func (s *Stream) Close() error {
 
 func (s *Stream) retire() error {
 	result := make(chan error, 1)
-	s.whenDrained(func() { result <- s.device.Dispose(s) })
+	s.whenDrained(func() { result <- s.device.Dispose(s) }, func() { _ = s.retire() }, &s.lastFence)
 	select {
 	case err := <-result:
 		return err
@@ -233,9 +261,19 @@ func (s *Stream) retire() error {
 	}
 }
 
+// drain blocks until the stream's work has ended. The gate is shut.
+func (s *Stream) drain(c driver.Calls) error {
+	if s.lastFence != nil { // the owner of a wrapped stream may have destroyed it since
+		<-s.lastFence.Done()
+		return nil
+	}
+	return c.SyncStream(s.handle)
+}
+
 // Release implements Resource.
 func (s *Stream) Release(c driver.Calls) error {
 	s.refs.Close()
+	s.Drained()
 	s.mu.Lock()
 	s.released = true
 	waiting, locals := s.onQuiet, s.locals
@@ -277,7 +315,11 @@ func (s *Stream) using(uses []Use, fn func(driver.Calls) error) error {
 			if a == nil {
 				continue
 			}
-			if err := a.Hold(); err != nil {
+			hold := a.Hold
+			if s.options.Lent {
+				hold = a.Extend // a task may use a buffer that was freed after its run was submitted
+			}
+			if err := hold(); err != nil {
 				return err
 			}
 			defer a.Drop()

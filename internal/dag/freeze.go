@@ -43,9 +43,9 @@ type nested struct {
 	firstChild int   // in the list of graphs
 	size       int32 // its tasks at all depths
 
-	first, mirror    int32 // the lowest number and mirror of its tasks
-	afterLo, afterHi int32 // tasks that all of it follows
-	entry, exit      int32 // nodes, or plan.None
+	first, mirror int32      // the lowest number and mirror of its tasks
+	behind, named plan.Range // tasks that all of it follows
+	entry, exit   int32      // nodes, or plan.None
 }
 
 // flattener works through a list of graphs, parents first, so that deep nesting needs no deep stack.
@@ -131,14 +131,14 @@ func (f *flattener) flatten(g *nested) {
 		stage := entries[:count]
 		entries = entries[count:]
 
-		follows, afterLo, afterHi := g.entry, g.afterLo, g.afterHi
+		follows, behind := g.entry, g.behind
 		if stage[0].place == newStage {
 			barrier, loose = f.gather(barrier, loose), loose[:0]
 			follows = barrier
-			if afterHi == g.first {
-				afterHi = next
+			if behind.Hi == g.first {
+				behind.Hi = next
 			} else if next > g.first {
-				afterLo, afterHi = g.first, next
+				behind = plan.Range{Lo: g.first, Hi: next}
 			}
 		}
 		mirrorEnd := g.mirror + next - g.first + stageSize(stage, children)
@@ -146,14 +146,14 @@ func (f *flattener) flatten(g *nested) {
 			if e.Task != nil {
 				mirrorEnd--
 				e.Task.freeze(next)
-				f.Tasks[next], f.written.Tasks[next] = e.Task, plan.Declared{Mirror: mirrorEnd, AfterLo: afterLo, AfterHi: afterHi}
+				f.Tasks[next], f.written.Tasks[next] = e.Task, plan.Declared{Mirror: mirrorEnd, Behind: behind}
 				f.link(follows, next)
 				loose, next = append(loose, next), next+1
 				continue
 			}
 			child := &children[0]
 			mirrorEnd -= child.size
-			child.first, child.mirror, child.afterLo, child.afterHi = next, mirrorEnd, afterLo, afterHi
+			child.first, child.mirror, child.behind = next, mirrorEnd, behind
 			child.entry, child.exit = f.newJoin(), f.newJoin()
 			f.link(follows, child.entry)
 			children, loose, next = children[1:], append(loose, child.exit), next+child.size
@@ -214,43 +214,49 @@ func (m *TaskMistake) Error() string { return fmt.Sprintf("task %q: %v", m.Task,
 
 func (m *TaskMistake) Unwrap() error { return m.Err }
 
-func (f *flattener) addNamedEdges() error {
-	exits := make(map[*Graph]int32, len(f.graphs)-1)
-	for _, g := range f.graphs[1:] {
-		exits[g.Graph] = g.exit
+// addNamedEdges adds the edges of After.
+func (f *flattener) addNamedEdges() (err error) {
+	known := make(map[*Graph]*nested, len(f.graphs))
+	for i := range f.graphs {
+		known[f.graphs[i].Graph] = &f.graphs[i]
 	}
-	add := func(after []Step, to int32) error {
-		for _, s := range after {
-			from, inside := exits[s.Graph]
-			if s.Task != nil {
-				from, inside = f.Index(s.Task)
-			}
-			switch {
-			case inside && to != plan.None:
-				f.link(from, to)
-			case inside || s.Graph == f.graphs[0].Graph:
-				return errors.New("After makes a cycle between the whole graph and a part of it") //nolint:staticcheck // After is a name
-			case s.Task != nil:
-				return fmt.Errorf("it comes after task %q, which is outside the graph: add that task too, or order runs with sched.After", s.Task.Name())
-			case s.Graph != nil:
-				return errors.New("it comes after a graph that is outside the submitted one: add that graph too, or order runs with sched.After")
-			default:
-				return errors.New("it comes after a nil task or graph")
-			}
-		}
-		return nil
-	}
-	for i, t := range f.Tasks {
-		if err := add(t.spec.After, int32(i)); err != nil {
-			return &TaskMistake{t.spec.Name, err}
-		}
-	}
-	for _, g := range f.graphs {
-		if err := add(g.after, g.entry); err != nil {
+	for i := range f.graphs {
+		g := &f.graphs[i]
+		if g.named, err = f.follow(g.after, g.entry, f.graphs[g.parent].named, known); err != nil {
 			return fmt.Errorf("a graph's After: %w", err)
 		}
 	}
+	for i, t := range f.Tasks {
+		if f.written.Tasks[i].Named, err = f.follow(t.spec.After, int32(i), known[t.parent].named, known); err != nil {
+			return &TaskMistake{t.spec.Name, err}
+		}
+	}
 	return nil
+}
+
+// follow links steps to a node, and returns the widest of named and the sub-graphs among them.
+func (f *flattener) follow(steps []Step, node int32, named plan.Range, known map[*Graph]*nested) (plan.Range, error) {
+	for _, s := range steps {
+		from, inside := f.Index(s.Task)
+		if g := known[s.Graph]; g != nil {
+			if from, inside = g.exit, true; g.size > named.Hi-named.Lo {
+				named = plan.Range{Lo: g.first, Hi: g.first + g.size}
+			}
+		}
+		switch {
+		case inside && (from == plan.None || node == plan.None):
+			return named, errors.New("it makes a cycle between the whole graph and a part of it")
+		case inside:
+			f.link(from, node)
+		case s.Task != nil:
+			return named, fmt.Errorf("it comes after task %q, which is outside the graph: add that task too, or order runs with sched.After", s.Task.Name())
+		case s.Graph != nil:
+			return named, errors.New("it comes after a graph that is outside the submitted one: add that graph too, or order runs with sched.After")
+		default:
+			return named, errors.New("it comes after a nil task or graph")
+		}
+	}
+	return named, nil
 }
 
 var useKinds = [...]plan.UseKind{driver.InOut: plan.Write, driver.Out: plan.Write, driver.In: plan.Read, driver.Atomic: plan.Atomic}

@@ -192,12 +192,6 @@ type Address struct {
 	Host   unsafe.Pointer // the host's view of Start; nil for device memory
 }
 
-// The places of managed memory that are not devices.
-const (
-	OnHost  = -1
-	Nowhere = -2
-)
-
 // MemoryCalls allocate and describe memory.
 type MemoryCalls interface {
 	// Alloc returns memory that every stream may use at once.

@@ -15,24 +15,6 @@ var (
 	errZeroBackend = errors.New("the back end is a zero value: make it with its package's New")
 )
 
-// The CUresult codes that Braid acts on or the simulator returns.
-const (
-	CodeInvalidValue     = 1
-	CodeOutOfMemory      = 2
-	CodeStubLibrary      = 34
-	CodeNoDevice         = 100
-	CodeNoBinaryForGPU   = 209
-	CodeUnsupportedLimit = 215
-	CodeUnsupportedPTX   = 222
-	CodeInvalidHandle    = 400
-	CodeNotFound         = 500
-	CodeNotReady         = 600
-	CodeIllegalAddress   = 700
-	CodePeerEnabled      = 704
-	CodeLaunchFailed     = 719
-	CodeUnknown          = 999
-)
-
 // Error is a failed call to the CUDA driver, or to the simulator in its place.
 type Error struct {
 	Call   string // such as "cuLaunchKernel"
@@ -55,9 +37,9 @@ func (e *Error) Is(target error) bool {
 	switch e.Code {
 	case CodeOutOfMemory:
 		return target == ErrOutOfMemory
-	case 214, 220, 226, CodeIllegalAddress, 702, 709, 710, 714, 715, 716, 717, 718, CodeLaunchFailed, 721, 911:
-		// Uncorrectable ECC and NVLink errors, contained errors, time-outs, a destroyed context, device
-		// asserts, the hardware exceptions, leaked tensor memory and external device errors.
+	case codeECC, codeNVLink, codeContained, CodeIllegalAddress, codeLaunchTimeout, codeContextDestroyed, codeAssert,
+		codeHardwareStack, codeIllegalInstruction, codeMisalignedAddress, codeInvalidAddressSpace, codeInvalidPC,
+		CodeLaunchFailed, codeTensorMemoryLeak, codeExternalDevice:
 		return target == ErrDeviceLost
 	}
 	return false

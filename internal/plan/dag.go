@@ -158,3 +158,37 @@ func (r *reducer) reduce(node int32, preds []int32) []int32 {
 	}
 	return preds[keep:]
 }
+
+// chains covers chosen nodes of a DAG with chains, in which each node descends from the one before. It is
+// greedy, and may use more chains than are needed.
+type chains struct {
+	nearest []link  // by node: itself if it is chosen, and else a chosen ancestor
+	tails   []int32 // by chain
+}
+
+// link is a chosen node and its chain. The node is None if there is none.
+type link struct{ node, chain int32 }
+
+func (c *chains) isTail(l link) bool { return l.node != None && c.tails[l.chain] == l.node }
+
+// add adds the next node.
+func (c *chains) add(preds []int32) {
+	nearest := link{node: None}
+	for _, p := range preds {
+		if l := c.nearest[p]; c.isTail(l) {
+			nearest = l
+			break
+		}
+	}
+	c.nearest = append(c.nearest, nearest)
+}
+
+// extend chooses the node that was added last, and returns its chain.
+func (c *chains) extend(node int32) int32 {
+	l := &c.nearest[node]
+	if !c.isTail(*l) {
+		l.chain, c.tails = int32(len(c.tails)), append(c.tails, None)
+	}
+	l.node, c.tails[l.chain] = node, node
+	return l.chain
+}

@@ -10,11 +10,16 @@ type Lowered struct {
 	// Needs are the ports of other segments to wait for before the launch.
 	Needs []int32
 	// Last is the port that ends exactly when the whole graph does, and so needs no node, or None.
-	Last int32
+	Last   int32
+	Chains int
 }
 
 // Item is a task's work, or the record of a port's event.
-type Item struct{ Task, Port int32 }
+type Item struct {
+	Task, Port int32
+	// Chain groups polled ports of which each descends from the one before, so they end in order.
+	Chain int32
+}
 
 // directEdges is how many times as many edges a CUDA Graph should rather have than an empty node, which costs
 // more than a kernel.
@@ -30,7 +35,9 @@ func (p *Plan) Lower(s *Segment, idle func(task int32) bool) *Lowered {
 	}
 	renamed := make([]int32, len(s.Nodes))
 	var after []int32
+	var chains chains
 	for i, node := range s.Nodes {
+		chains.add(node.After)
 		l.Needs = append(l.Needs, node.Needs...)
 		after = after[:0]
 		for _, a := range node.After {
@@ -38,14 +45,19 @@ func (p *Plan) Lower(s *Segment, idle func(task int32) bool) *Lowered {
 		}
 		task := int32(None)
 		if node.Task != None && !idle(node.Task) {
-			task = item(Item{node.Task, None})
+			task = item(Item{Task: node.Task, Port: None})
 		}
 		renamed[i] = g.add(task, after...)
 		if port := node.Port; port != None && port != l.Last && (p.Ports[port].Polled || p.Ports[port].Exported) {
-			g.add(item(Item{None, port}), renamed[i])
+			record := Item{Task: None, Port: port}
+			if p.Ports[port].Polled {
+				record.Chain = chains.extend(int32(i))
+			}
+			g.add(item(record), renamed[i])
 		}
 	}
 	slices.Sort(l.Needs)
+	l.Chains = len(chains.tails)
 	l.Graph, l.Needs = g.simplify(directEdges), slices.Compact(l.Needs)
 	return l
 }

@@ -20,9 +20,14 @@ type Declared struct {
 	// Mirror is the task's number if the steps of every Then were reversed. Two tasks are side by side exactly
 	// if their numbers and their mirrors are in opposite orders.
 	Mirror int32
-	// The tasks from AfterLo up to AfterHi are known to be ancestors, so conflicts with them need no edge.
-	AfterLo, AfterHi int32
+	// Behind and Named are known to be ancestors, by Then and by After, so conflicts with them need no edge.
+	Behind, Named Range
 }
+
+// Range is the tasks from Lo up to Hi.
+type Range struct{ Lo, Hi int32 }
+
+func (r Range) covers(s span) bool { return r.Lo <= s.lo && s.hi < r.Hi }
 
 // CycleError lists the tasks of a cycle, each before the one that follows it.
 type CycleError struct{ Tasks []int32 }
@@ -137,7 +142,7 @@ func findCycle(tasks int32, preds adjacency, waiting []int32) error {
 }
 
 // span bounds the tasks that a task, or a join of uses, stands for.
-type span struct{ lo, hi, mirror int32 }
+type span struct{ lo, hi, mirrorLo, mirrorHi int32 }
 
 type resolver struct {
 	tasks []Declared
@@ -156,7 +161,7 @@ func (r *resolver) add(task int32, s span, preds ...int32) int32 {
 
 func (r *resolver) join(a, b int32) int32 {
 	x, y := r.spans[a], r.spans[b]
-	return r.add(None, span{min(x.lo, y.lo), max(x.hi, y.hi), max(x.mirror, y.mirror)}, a, b)
+	return r.add(None, span{min(x.lo, y.lo), max(x.hi, y.hi), min(x.mirrorLo, y.mirrorLo), max(x.mirrorHi, y.mirrorHi)}, a, b)
 }
 
 // addTask adds a task after the given nodes, and after the earlier tasks that it conflicts with.
@@ -168,19 +173,17 @@ func (r *resolver) addTask(task int32, after []int32) (node int32, scratch []int
 		n := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
 		switch s := r.spans[n]; {
-		case t.AfterLo <= s.lo && s.hi < t.AfterHi:
-		case s.hi < task && s.mirror < t.Mirror:
+		case t.Behind.covers(s) || t.Named.covers(s):
+		case s.hi < task && s.mirrorHi < t.Mirror, s.lo > task && s.mirrorLo > t.Mirror:
 			after = append(after, n)
 		case r.dag.Task[n] == None: // it may hide a sibling
 			pending = append(pending, r.dag.Preds(n)...)
-		case s.hi > task && s.mirror > t.Mirror:
-			after = append(after, n)
 		default:
 			r.siblings = append(r.siblings, n)
 		}
 	}
 	r.conflicts = pending
-	node = r.add(task, span{task, task, t.Mirror}, after...)
+	node = r.add(task, span{task, task, t.Mirror, t.Mirror}, after...)
 	for _, sibling := range r.siblings {
 		if !r.search.follows(r.dag, node, sibling) {
 			other := r.dag.Task[sibling]
@@ -195,18 +198,24 @@ func (r *resolver) addTask(task int32, after []int32) (node int32, scratch []int
 type search struct {
 	visited []int32 // the latest search that came by
 	root    []int32 // one above a node that this one is known to descend from
+	chains  chains
 	count   int32
 	queue   []int32
 }
 
 func (s *search) follows(g *DAG, node, ancestor int32) bool {
-	grow := len(g.Task) - len(s.visited)
-	s.visited, s.root = append(s.visited, make([]int32, grow)...), append(s.root, make([]int32, grow)...)
+	for n := int32(len(s.visited)); n <= node; n++ {
+		s.visited, s.root = append(s.visited, 0), append(s.root, 0)
+		if s.chains.add(g.Preds(n)); g.Task[n] != None {
+			s.chains.extend(n)
+		}
+	}
+	chain := s.chains.nearest[ancestor].chain
 	s.count++
 	s.queue = append(s.queue[:0], node)
 	for i := 0; i < len(s.queue); i++ {
 		for _, p := range g.Preds(s.queue[i]) {
-			if p == ancestor || s.root[p] == ancestor+1 {
+			if l := s.chains.nearest[p]; l.node >= ancestor && l.chain == chain || s.root[p] == ancestor+1 {
 				s.root[node] = ancestor + 1
 				return true
 			}

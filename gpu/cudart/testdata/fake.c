@@ -83,3 +83,10 @@ int cuGetProcAddress_v2(const char* name, void** fn, int version, uint64_t flags
 	}
 	return 0;
 }
+
+// fakeDigits returns its arguments as the digits of a number in base four, and fails if the stack is not aligned.
+int fakeDigits(long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, long l, long m, long n) {
+	long all[] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n}, digits = 0;
+	for (int x = 0; x < 14; x++) digits = digits * 4 + all[x] % 4;
+	return (uintptr_t)__builtin_frame_address(0) % 16 == 0 ? digits : -1;
+}

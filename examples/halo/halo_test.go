@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/gpu/sim"
+	"github.com/braid/braid/internal/gputest"
+	"github.com/braid/braid/sched"
+)
+
+func TestMain(m *testing.M) { gputest.Main(m) }
+
+func TestStripsEqualAPlainLoop(t *testing.T) {
+	const size, total = 37, 7*stepsPerRun + 3
+	want := newPlate(size)
+	for range total {
+		simHeat(size, size, slices.Clone(want), want[size:])
+	}
+	for _, devices := range []int{1, 2, 8} {
+		for _, peers := range []bool{true, false} {
+			t.Run(fmt.Sprintf("devices=%d,peers=%v", devices, peers), func(t *testing.T) {
+				gputest.Each(t, func(t *testing.T, p *gpu.Platform) {
+					s, err := sched.New(p)
+					require.NoError(t, err)
+					got := newPlate(size)
+					require.NoError(t, simulate(t.Context(), s, p.Devices(), got, size, devices, total))
+					assert.Equal(t, want, got)
+				}, sim.Devices(devices), sim.PeerAccess(peers))
+			})
+		}
+	}
+}
+
+func TestTheEdgesAndTheirExchangeHideBehindTheInterior(t *testing.T) {
+	defer func(original *gpu.Kernel) { heat = original }(heat)
+	heat = &gpu.Kernel{Name: "heat", Sim: func(_, rows int32, _, _ []float32) { time.Sleep(time.Duration(rows) * time.Second) }}
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := gputest.Sim(t, sim.Devices(2))
+		s, err := sched.New(p)
+		require.NoError(t, err)
+		start := time.Now()
+		require.NoError(t, simulate(t.Context(), s, p.Devices(), newPlate(24), 24, 2, 4))
+		assert.Equal(t, 4*10*time.Second, time.Since(start), "each strip has ten interior rows and two at its edges")
+	})
+}
+
+func TestTheCommand(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), gpu.Auto(), options{size: 16, steps: 5}, &out))
+	assert.Contains(t, out.String(), "equals that of one device")
+	require.ErrorContains(t, run(t.Context(), sim.New(), options{size: 1 << 20}, io.Discard), "-size goes from 4 to")
+	require.ErrorContains(t, run(t.Context(), sim.New(), options{size: 16, strips: 9}, io.Discard), "from 1 to 8 strips")
+}

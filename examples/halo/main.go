@@ -1,0 +1,86 @@
+// Command halo spreads heat through a plate that is split over all devices, and checks the result against one
+// device that has the whole plate.
+//
+//	halo [-size N] [-steps N] [-strips N] [-sim N]
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/gpu/sim"
+	"github.com/braid/braid/sched"
+)
+
+const (
+	maxSize  = 32768
+	maxSteps = 10_000_000
+)
+
+type options struct{ size, steps, strips int }
+
+func main() {
+	var o options
+	flag.IntVar(&o.size, "size", 512, "the plate's side, in cells")
+	flag.IntVar(&o.steps, "steps", 200, "the number of time steps")
+	flag.IntVar(&o.strips, "strips", 0, "the number of strips (default: one for each device, and at least two)")
+	simulated := flag.Int("sim", 0, "use this many simulated devices instead of the machine's")
+	flag.Parse()
+	backend := gpu.Auto()
+	if *simulated != 0 {
+		backend = sim.New(sim.Devices(*simulated))
+	}
+	if err := run(context.Background(), backend, o, os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "halo:", err)
+		os.Exit(1)
+	}
+}
+
+// newPlate returns a plate with an uneven start, so that a stale halo row would show at the first step.
+func newPlate(size int) []float32 {
+	plate := make([]float32, (size+2)*size)
+	for i := range plate {
+		plate[i] = float32(i % 97)
+	}
+	return plate
+}
+
+func run(ctx context.Context, backend gpu.Backend, o options, out io.Writer) (err error) {
+	if o.size < 4 || o.size > maxSize || o.steps < 0 || o.steps > maxSteps {
+		return fmt.Errorf("-size goes from 4 to %d, and -steps from 0 to %d", maxSize, maxSteps)
+	}
+	p, err := gpu.Open(backend)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.Close()) }()
+	s, err := sched.New(p)
+	if err := errors.Join(err, p.Preload(heat)); err != nil {
+		return err
+	}
+	if o.strips == 0 {
+		o.strips = max(p.NumDevices(), 2)
+	}
+
+	split, whole, start := newPlate(o.size), newPlate(o.size), time.Now()
+	if err := simulate(ctx, s, p.Devices(), split, o.size, o.strips, o.steps); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "%d steps of a %d by %[2]d plate, in %d strips on %v, took %v\n",
+		o.steps, o.size, o.strips, p.Devices(), time.Since(start).Round(time.Millisecond))
+	if err := simulate(ctx, s, p.Devices()[:1], whole, o.size, 1, o.steps); err != nil {
+		return err
+	}
+	if !slices.Equal(split, whole) {
+		return errors.New("the result differs from that of one device")
+	}
+	fmt.Fprintln(out, "The result equals that of one device.")
+	return nil
+}

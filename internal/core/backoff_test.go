@@ -1,0 +1,40 @@
+package core
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// poll follows pauseFor on a made-up clock, where a query takes a microsecond and a sleep ends 60 µs late.
+func poll(takes, expect time.Duration) (late, spun time.Duration, sleeps int) {
+	var age time.Duration
+	for age < takes {
+		if pause := pauseFor(age, expect); pause == 0 {
+			age, spun = age+time.Microsecond, spun+time.Microsecond
+		} else {
+			age, sleeps = age+pause+60*time.Microsecond, sleeps+1
+		}
+	}
+	return age - takes, spun, sleeps
+}
+
+func TestPollingIsPromptAndCheap(t *testing.T) {
+	for takes := 5 * time.Microsecond; takes < 10*time.Second; takes += takes / 3 {
+		late, spun, sleeps := poll(takes, takes)
+		assert.Less(t, late, 2*time.Microsecond, "%v, as expected", takes)
+		assert.Less(t, spun, 2*oversleep+takes/64)
+		assert.Less(t, sleeps, 25+int(takes/longestPause))
+
+		late, spun, _ = poll(takes, 0)
+		assert.Less(t, late, oversleep+min(takes/16, longestPause), "%v, unknown", takes)
+		assert.LessOrEqual(t, spun, spinFor)
+
+		late, _, _ = poll(takes, time.Minute)
+		assert.Less(t, late, 2*oversleep+min(takes/4, longestPause), "%v, far sooner than expected", takes)
+	}
+}
