@@ -98,7 +98,7 @@ func (s *Stream) enqueue(w core.Work, err error) error {
 func (s *Stream) Synchronize(ctx context.Context) error { return s.core().Future().Wait(ctx) }
 
 // Close releases the stream once its work has ended, and does not wait for that. Closing twice does nothing.
-// A stream that a scheduler or a device lends cannot be closed.
+// A stream that a scheduler or a device lends cannot be closed, nor one that is capturing.
 func (s *Stream) Close() error {
 	switch {
 	case s == nil:

@@ -14,7 +14,7 @@ var (
 	// ErrSkipped is the error of a task or a run that never started. It comes wrapped together with the reason.
 	ErrSkipped = errors.New("skipped")
 	// ErrDeadlock is the error of a task's wait for a run that cannot end before the task does, such as a later
-	// run of its own graph. It is detected through the task's context, so pass that to Submit, Run and Wait.
+	// run of its own graph. It is detected through the task's context, so pass that to Run and Wait.
 	ErrDeadlock = errors.New("deadlock: a task is waiting for a run that must wait for the task")
 )
 

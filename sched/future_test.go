@@ -228,9 +228,9 @@ func TestACancelledContextRunsNothing(t *testing.T) {
 func TestSubmitRunsNoUserCode(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
 		returned := make(chan struct{})
-		wait := func(context.Context) error {
+		wait := func(ctx context.Context) error {
 			gputest.Receive(t, returned)
-			return nil
+			return ctx.Err()
 		}
 		for _, task := range []*graph.Task{
 			graph.Host("host", wait), graph.GPU("closure", func(ctx context.Context, _ *gpu.Stream) error { return wait(ctx) }),

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
-	"golang.org/x/sync/semaphore"
 )
 
 // briefLoad is the most work that may be outstanding on a device for a goroutine that must not block to add

@@ -47,7 +47,7 @@ func TestMemoryIsPoisoned(t *testing.T) {
 
 func TestAKernelThatDoesNotReturnFaultsItsDevice(t *testing.T) {
 	for want, fn := range map[string]func([]uint32){
-		"kernel k panicked: runtime error: index out of range": func(x []uint32) { x[len(x)] = 1 },
+		"kernel k panicked: runtime error: index out of range": func(x []uint32) { x[1] = 1 },
 		"kernel k called runtime.Goexit":                       func([]uint32) { runtime.Goexit() },
 	} {
 		p, _ := gputest.Sim(t)

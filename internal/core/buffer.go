@@ -142,7 +142,7 @@ func (b *Buffer[T]) Free() error {
 	case b == nil || b.alloc == nil:
 		return errNilBuffer
 	case b.whole != nil:
-		return errors.New("Free on a view: free the buffer that it was sliced from") //nolint:staticcheck // Free is a name
+		return errors.New("Free on a view: free the buffer that it was sliced from")
 	}
 	return b.alloc.free()
 }
