@@ -19,14 +19,16 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 		r.landIfDone(index)
 		return ready, true
 	}
-	if !mayBlock && !s.brief {
-		return ready, false
-	}
 	lanes := s.Lanes
 	if s.lowered != nil {
 		lanes = 1
 	}
-	if f.streams, started = s.pool.borrow(f.streams, lanes, s.load, mayBlock); !started {
+	if mayBlock {
+		f.streams, started = s.pool.borrow(f.streams, lanes, s.load), true
+	} else if s.brief {
+		f.streams, started = s.pool.tryBorrow(f.streams, lanes, s.load)
+	}
+	if !started {
 		return ready, false
 	}
 	for _, task := range s.uploads {
@@ -35,6 +37,9 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 
 	e := enqueuer{worker: w, index: index, segment: s, flight: f}
 	task, err := e.enqueue()
+	if !mayBlock {
+		s.pool.enqueued()
+	}
 	if err != nil {
 		r.abort(index, task, err)
 		return ready, true

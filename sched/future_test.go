@@ -268,6 +268,27 @@ func TestSubmitDoesNotWaitForAFullStream(t *testing.T) {
 	}, sched.Streams(1))
 }
 
+func TestALargeRunDoesNotFillTheStreamUnderASubmitInProgress(t *testing.T) {
+	var delay atomic.Bool
+	launching := make(chan struct{})
+	p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
+		if c.Kernel == "add" && delay.Swap(false) {
+			close(launching)
+			time.Sleep(100 * time.Millisecond)
+		}
+		return nil
+	}))
+	s, d := newScheduler(t, p, sched.Streams(1)), p.Devices()[0]
+	gate, small := gputest.NewGate(t, d), graph.New().Then(add(gputest.Zeros(t, d, 1), 1))
+	require.NoError(t, run(t, s, small))
+	delay.Store(true)
+	submitted := make(chan *sched.Run)
+	go func() { submitted <- s.Submit(t.Context(), small) }()
+	gputest.Receive(t, launching)
+	s.Submit(t.Context(), graph.New().Then(graph.Launch(gate.Launch())).Then(chain(2000, emptyKernel)))
+	gputest.Receive(t, submitted)
+}
+
 func TestAfterOrdersRunsAndSkipsOnFailure(t *testing.T) {
 	gputest.Each(t, func(t *testing.T, p *gpu.Platform) {
 		s, other := newScheduler(t, p), newScheduler(t, p)

@@ -20,9 +20,11 @@ type pool struct {
 	device *core.Device
 	size   int
 
-	openMu  sync.Mutex // held while the streams are made
-	parts   *semaphore.Weighted
-	loss    loss
+	openMu   sync.Mutex // held while the streams are made
+	parts    *semaphore.Weighted
+	loss     loss
+	promised sync.RWMutex // read-locked from tryBorrow to enqueued
+
 	mu      sync.Mutex // guards the rest, and the streams' users
 	streams []*pooledStream
 	load    int
@@ -53,15 +55,36 @@ func (p *pool) open() error {
 	return nil
 }
 
-// borrow appends a stream for each lane, and never waits. Lanes take idle streams, and would rather share
-// those with each other than queue behind another segment's work. Unless mayBlock is set, it refuses when
-// enqueueing could block.
-func (p *pool) borrow(into []*pooledStream, lanes, load int, mayBlock bool) ([]*pooledStream, bool) {
+// borrow appends a stream for each lane, for a goroutine that may block while it enqueues so much load.
+func (p *pool) borrow(into []*pooledStream, lanes, load int) []*pooledStream {
+	p.mu.Lock()
+	into = p.take(into, lanes, load)
+	mayFill := p.load > briefLoad
+	p.mu.Unlock()
+	if mayFill {
+		// Those who were promised room go first. No more will be, until this load is given back.
+		p.promised.Lock()
+		p.promised.Unlock() //nolint:staticcheck // only to wait
+	}
+	return into
+}
+
+// tryBorrow is borrow for a goroutine that must not block. It refuses unless there is room, which is then
+// the caller's until it calls enqueued.
+func (p *pool) tryBorrow(into []*pooledStream, lanes, load int) ([]*pooledStream, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !mayBlock && (p.load+load > briefLoad || p.device.Stalled()) {
+	if p.load+load > briefLoad || p.device.Stalled() || !p.promised.TryRLock() {
 		return into, false
 	}
+	return p.take(into, lanes, load), true
+}
+
+func (p *pool) enqueued() { p.promised.RUnlock() }
+
+// take gives lanes idle streams, and would rather they share those with each other than queue behind another
+// segment's work. The caller holds p.mu.
+func (p *pool) take(into []*pooledStream, lanes, load int) []*pooledStream {
 	p.load += load
 	for _, s := range p.streams {
 		if s.users == 0 {
@@ -84,7 +107,7 @@ func (p *pool) borrow(into []*pooledStream, lanes, load int, mayBlock bool) ([]*
 		s.users++
 		into = append(into, s)
 	}
-	return into, true
+	return into
 }
 
 // leastUsed takes equals in turn. A stream that is stuck behind a long kernel gathers users, and is avoided.
@@ -99,7 +122,7 @@ func (p *pool) leastUsed() *pooledStream {
 	return p.streams[best]
 }
 
-// giveBack undoes borrow, once the work has ended.
+// giveBack undoes a borrow, once the work has ended.
 func (p *pool) giveBack(streams []*pooledStream, load int) {
 	if len(streams) == 0 {
 		return

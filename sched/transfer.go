@@ -120,7 +120,7 @@ func (p *pool) transferPart(ctx context.Context, part core.Transfer) error {
 	}
 	defer p.parts.Release(1)
 	const load = 8 // its copies and their events
-	streams, _ := p.borrow(nil, 1, load, true)
+	streams := p.borrow(nil, 1, load)
 	defer p.giveBack(streams, load)
 	return streams[0].Transfer(part, true)
 }
