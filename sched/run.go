@@ -24,15 +24,15 @@ type Run struct {
 	older, newer *Run // in the scheduler's list, under its lock
 	ticket       ticket
 
-	mu       sync.Mutex // guards the rest
-	phase    phase
-	err      error // the first
-	after    []*Run
-	blockers int    // how many things a queued run still waits for
-	waiters  []*Run // the runs that come After this one
-	waitsFor []*Run // the runs that its tasks are waiting for
-	unwatch  func() bool
-	futures  map[int32]*core.Future // by task
+	mu        sync.Mutex // guards the rest
+	phase     phase
+	err       error  // the first
+	runConfig        // until the run starts
+	blockers  int    // how many things a queued run still waits for
+	waiters   []*Run // the runs that come After this one
+	waitsFor  []*Run // the runs that its tasks are waiting for
+	unwatch   func() bool
+	futures   map[int32]*core.Future // by task
 
 	// These are set when the run starts. After a success, progress goes back to the program.
 	program    *program

@@ -77,10 +77,12 @@ type client struct{ *Scheduler }
 func (c client) DeviceLost(d *core.Device) { c.failRunsOn(d) }
 
 // RunOption configures one run.
-type RunOption func(*Run)
+type RunOption func(*runConfig)
+
+type runConfig struct{ after []*Run }
 
 // After starts the run once runs have succeeded, and skips it if one fails. They may be of any scheduler.
-func After(runs ...*Run) RunOption { return func(r *Run) { r.after = append(r.after, runs...) } }
+func After(runs ...*Run) RunOption { return func(c *runConfig) { c.after = append(c.after, runs...) } }
 
 // Submit starts a run of g and returns it. It waits for no device and runs none of the user's code. Whatever
 // goes wrong, a mistake in the graph included, is the run's error.
@@ -93,7 +95,7 @@ func (s *Scheduler) Submit(ctx context.Context, g *graph.Graph, opts ...RunOptio
 	r := &Run{scheduler: s, ctx: ctx}
 	r.result.Init((*runGuard)(r))
 	for _, opt := range opts {
-		opt(r)
+		opt(&r.runConfig)
 	}
 	if err := r.admit(g); err != nil {
 		r.phase, r.err = ended, err
