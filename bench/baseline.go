@@ -108,13 +108,12 @@ func (b *baseline) durations(command string, n int64) ([]time.Duration, error) {
 
 func (b *baseline) load(s shape) error {
 	var text strings.Builder
-	fmt.Fprintln(&text, "shape", len(s))
+	fmt.Fprint(&text, "shape ", len(s))
 	for _, t := range s {
-		fmt.Fprint(&text, t.lane, " ", len(t.preds))
+		fmt.Fprint(&text, " ", t.lane, " ", len(t.preds))
 		for _, p := range t.preds {
 			fmt.Fprint(&text, " ", p)
 		}
-		text.WriteByte('\n')
 	}
 	return b.expectOK(text.String())
 }

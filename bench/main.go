@@ -31,11 +31,11 @@ func main() {
 
 // session is what the rows share.
 type session struct {
-	platform   *gpu.Platform
-	device     *gpu.Device
-	task, spin *gpu.Kernel
-	baseline   *baseline
-	rounds     int
+	platform         *gpu.Platform
+	device           *gpu.Device
+	task, spin, bump *gpu.Kernel
+	baseline         *baseline
+	rounds           int
 }
 
 func run(ctx context.Context, only string, rounds int, profile string) (err error) {
@@ -75,6 +75,7 @@ func run(ctx context.Context, only string, rounds int, profile string) (err erro
 	s := &session{
 		platform: p, device: p.Devices()[0], baseline: base, rounds: rounds,
 		task: &gpu.Kernel{Name: "task", Image: cubin}, spin: &gpu.Kernel{Name: "spin", Image: cubin},
+		bump: &gpu.Kernel{Name: "bump", Image: cubin},
 	}
 	fmt.Printf("%s, %d cores, %s\n\n", props.Name, runtime.NumCPU(), runtime.Version())
 	fmt.Println("| work | C++ baseline | C++ | Braid | ratio | target |\n|---|---|---|---|---|---|")

@@ -31,6 +31,9 @@ func rows() []row {
 		{"stencil of 1,000, 8 wide, `Replay(false)`", race{wide, 20, false, onStreams, 1.25}.measure},
 		{"chain of 1,000, replayed", race{chain, 50, true, asGraph, 1.1}.measure},
 		{"stencil of 1,000, 8 wide, replayed", race{wide, 100, true, asGraph, 1.1}.measure},
+		{"pipeline of 16 MiB items, for each", measureStreaming},
+		{"pipeline of five kernels from 64 goroutines, for each", measureServing},
+		{"pipeline, growth of the heap over a million items", measureGrowth},
 		{"CPU while waiting for a 1 s kernel", measureWaiting},
 		{"CPU while idle", measureIdle},
 	}
@@ -90,9 +93,13 @@ func (r race) measure(ctx context.Context, s *session) (cells string, err error)
 	if err := errors.Join(w.check(ctx), s.baseline.expectOK("check")); err != nil {
 		return "", err
 	}
+	return compare(r.baseline.description, theirs, ours, r.target), nil
+}
+
+func compare(baseline string, theirs, ours []time.Duration, target float64) (cells string) {
 	cpp, braid := median(theirs), median(ours)
 	ratio := float64(braid) / float64(cpp)
-	return fmt.Sprintf("%s | %s | %s | %.2f | %s", r.baseline.description, micros(cpp), micros(braid), ratio, verdict(ratio, r.target, "")), nil
+	return fmt.Sprintf("%s | %s | %s | %.2f | %s", baseline, micros(cpp), micros(braid), ratio, verdict(ratio, target, ""))
 }
 
 func median(times []time.Duration) time.Duration {

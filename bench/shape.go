@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
@@ -77,18 +78,25 @@ func (w *workload) run(ctx context.Context) error {
 	return run.Err()
 }
 
-func (w *workload) check(ctx context.Context) error {
+// countRuns checks that the tasks ran in order and equally often, and returns how often.
+func (w *workload) countRuns(ctx context.Context) (uint32, error) {
 	counts := make([]uint32, w.counts.Len())
 	if err := w.scheduler.Run(ctx, graph.New().Then(graph.Download(counts, w.counts))); err != nil {
-		return err
+		return 0, err
 	}
 	if counts[0] != 0 {
-		return fmt.Errorf("%d times, a task ran before its predecessor", counts[0])
+		return 0, fmt.Errorf("%d times, a task ran before its predecessor", counts[0])
 	}
-	for i, runs := range counts[1:] {
-		if runs != w.runs {
-			return fmt.Errorf("task %d ran %d times in %d runs", i, runs, w.runs)
-		}
+	if least, most := slices.Min(counts[1:]), slices.Max(counts[1:]); least != most {
+		return 0, fmt.Errorf("one task ran %d times, and another %d", least, most)
 	}
-	return nil
+	return counts[1], nil
+}
+
+func (w *workload) check(ctx context.Context) error {
+	runs, err := w.countRuns(ctx)
+	if err == nil && runs != w.runs {
+		return fmt.Errorf("the tasks ran %d times in %d runs", runs, w.runs)
+	}
+	return err
 }

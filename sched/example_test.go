@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
@@ -55,4 +56,46 @@ func ExampleRun_Future() {
 	// <nil>
 	// task "check": no good
 	// true
+}
+
+// A batcher in front of a pipeline turns single requests into batches for the GPU.
+func ExampleNewPipeline() {
+	const slots, size = 2, 32
+	square := &gpu.Kernel{
+		Name:   "square",
+		Source: `extern "C" __global__ void square(float* x) { x[threadIdx.x] *= x[threadIdx.x]; }`,
+		Sim: func(x []float32) {
+			for i := range x {
+				x[i] *= x[i]
+			}
+		},
+	}
+	p := must(gpu.Open(gpu.Auto()))
+	defer p.Close()
+
+	pipeline := must(sched.NewPipeline(must(sched.New(p)), slots, func(slot *sched.Slot[[]float32, []float32]) (*graph.Graph, error) {
+		x, err := gpu.Alloc[float32](p.Devices()[slot.Index%p.NumDevices()], size)
+		if err != nil {
+			return nil, err
+		}
+		slot.Cleanup(x.Free)
+		values := make([]float32, size)
+		return graph.New().
+			Then(graph.Host("load", func(context.Context) error {
+				copy(values, slot.In)
+				return nil
+			})).
+			Then(graph.Upload(x, values)).
+			Then(graph.Launch(square, gpu.Dims{Grid: [3]int{1}, Block: [3]int{size}}, x)).
+			Then(graph.Download(values, x)).
+			Then(graph.Host("store", func(context.Context) error {
+				slot.Out = slices.Clone(values[:len(slot.In)]) // the next item overwrites values
+				return nil
+			})), nil
+	}))
+	batcher := sched.NewBatcher(pipeline.Do, sched.BatchConfig{MaxSize: size, InFlight: slots})
+	defer batcher.Close()
+
+	fmt.Println(batcher.Do(context.Background(), 12))
+	// Output: 144 <nil>
 }

@@ -64,12 +64,17 @@ func (r *Run) Ready() bool { return r.result.Ready() }
 // Wait waits for Done and returns Err. If ctx ends first it returns that error, and the run goes on.
 func (r *Run) Wait(ctx context.Context) error { return r.result.Wait(ctx) }
 
+func freeze(g *graph.Graph) (*dag.Frozen, error) {
+	frozen, err := (*dag.Graph)(g).Freeze()
+	if m, ok := errors.AsType[*dag.TaskMistake](err); ok {
+		return nil, &TaskError{Task: m.Task, Err: m.Err}
+	}
+	return frozen, err
+}
+
 // admit does all that can refuse a run. Once it has succeeded, the run must go through end.
 func (r *Run) admit(g *graph.Graph) (err error) {
-	if r.graph, err = (*dag.Graph)(g).Freeze(); err != nil {
-		if m, ok := errors.AsType[*dag.TaskMistake](err); ok {
-			return &TaskError{Task: m.Task, Err: m.Err}
-		}
+	if r.graph, err = freeze(g); err != nil {
 		return err
 	}
 	if r.ctx == nil {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 
 	"github.com/braid/braid/gpu"
@@ -29,10 +30,11 @@ type Scheduler struct {
 
 	background sync.WaitGroup // the builders of replays
 
-	mu      sync.Mutex // guards the rest, and the links of the list of runs
-	closed  bool
-	runs    *Run // a list of those that have not ended
-	replays map[*replay]struct{}
+	mu        sync.Mutex // guards the rest, and the links of the list of runs
+	closed    bool
+	runs      *Run // a list of those that have not ended
+	replays   map[*replay]struct{}
+	pipelines map[io.Closer]struct{}
 }
 
 type config struct {
@@ -54,7 +56,10 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 	if p == nil {
 		return nil, errors.New("sched.New: the platform is nil")
 	}
-	s := &Scheduler{platform: (*core.Platform)(p), config: config{defaultStreams, true}, replays: map[*replay]struct{}{}}
+	s := &Scheduler{
+		platform: (*core.Platform)(p), config: config{defaultStreams, true},
+		replays: map[*replay]struct{}{}, pipelines: map[io.Closer]struct{}{},
+	}
 	for _, opt := range opts {
 		opt(&s.config)
 	}
@@ -116,8 +121,8 @@ func (s *Scheduler) Run(ctx context.Context, g *graph.Graph, opts ...RunOption) 
 	return r.Err()
 }
 
-// Close cancels the scheduler's runs, waits for them, and releases its streams. Those runs fail with an error
-// that is both gpu.ErrClosed and context.Canceled. Later calls return the same result.
+// Close cancels the scheduler's runs, waits for them, closes its pipelines and releases its streams. Those runs
+// fail with an error that is both gpu.ErrClosed and context.Canceled. Later calls return the same result.
 func (s *Scheduler) Close() error {
 	if s == nil {
 		return nil
@@ -139,18 +144,37 @@ func (s *Scheduler) shutDown() error {
 	s.background.Wait()
 
 	s.mu.Lock()
-	replays := s.replays
-	s.replays = nil
+	replays, pipelines := s.replays, s.pipelines
+	s.replays, s.pipelines = nil, nil
 	s.mu.Unlock()
+	var err error
+	for p := range pipelines {
+		err = errors.Join(err, p.Close())
+	}
 	for r := range replays {
 		r.release()
 	}
-	var err error
 	for _, p := range s.pools {
 		err = errors.Join(err, p.close())
 	}
 	s.platform.Detach(client{s})
 	return err
+}
+
+// adopt makes Close close a pipeline. It reports false if the scheduler is closed.
+func (s *Scheduler) adopt(pipeline io.Closer) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.pipelines[pipeline] = struct{}{}
+	}
+	return !s.closed
+}
+
+func (s *Scheduler) disown(pipeline io.Closer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.pipelines, pipeline)
 }
 
 // register reports false if the scheduler is closed.

@@ -2,10 +2,12 @@
 // everything before the clock starts, records only the events that another stream needs, and spins on the last.
 //
 // It loads the cubin named by its argument, and answers each command on its input with one line:
-//   shape N, then for each task "LANE K PRED..."  ->  "ok"
+//   shape N, and for each task LANE K PRED...     ->  "ok"
 //   streams RUNS, graph RUNS                      ->  the nanoseconds of each run
 //   check                                         ->  "ok" if every task ran in order, once a run
-//   wait NS                                       ->  the CPU nanoseconds spent waiting for a kernel that long
+//   replay RUNS                                   ->  the nanoseconds for that many runs, of 64 copies of the shape
+//   duplex ITEMS                                  ->  the nanoseconds to copy that many times 16 MiB in, and out, at once
+//   wait NS ->  the CPU nanoseconds spent waiting for a kernel that long
 //   idle NS                                       ->  the CPU nanoseconds spent while sleeping that long
 #include <cuda.h>
 #include <sys/resource.h>
@@ -16,6 +18,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <memory>
+#include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -87,11 +90,15 @@ public:
 		runs++;
 	}
 
-	void runAsGraph() {
+	void launchGraph() {
 		CU(cuGraphLaunch(graph, streams[0]));
+		runs++;
+	}
+
+	void runAsGraph() {
+		launchGraph();
 		CU(cuEventRecord(ends[0], streams[0]));
 		spinOn(ends[0]);
-		runs++;
 	}
 
 	bool ranInOrder() {
@@ -160,6 +167,46 @@ template <class F> static void timeRuns(int runs, F run) {
 	for (long long t : ns) std::cout << t << ' ';
 }
 
+// replayMany is as fast as launching gets: it learns of no run's end but the last.
+static void replayMany(const std::string& text, int runs) {
+	std::vector<std::unique_ptr<Shape>> copies(64);
+	for (auto& copy : copies) {
+		std::istringstream in(text);
+		copy = std::make_unique<Shape>(in);
+		copy->runAsGraph();
+	}
+	timeRuns(1, [&] {
+		for (int i = 0; i < runs; i++) copies[i % copies.size()]->launchGraph();
+		CU(cuCtxSynchronize());
+	});
+	for (auto& copy : copies) check(copy->ranInOrder() ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN, "checking the counts");
+}
+
+// copyBothWays ends when the slower direction does.
+static void copyBothWays(int items) {
+	const size_t bytes = 16 << 20;
+	char* host;
+	CUdeviceptr device;
+	CUstream in, out;
+	CU(cuMemHostAlloc((void**)&host, 2 * bytes, 0));
+	CU(cuMemAlloc(&device, 2 * bytes));
+	CU(cuStreamCreate(&in, CU_STREAM_NON_BLOCKING));
+	CU(cuStreamCreate(&out, CU_STREAM_NON_BLOCKING));
+	auto copy = [&](int times) {
+		for (int i = 0; i < times; i++) {
+			CU(cuMemcpyHtoDAsync(device, host, bytes, in));
+			CU(cuMemcpyDtoHAsync(host + bytes, device + bytes, bytes, out));
+		}
+		CU(cuCtxSynchronize());
+	};
+	copy(4);
+	timeRuns(1, [&] { copy(items); });
+	CU(cuStreamDestroy(in));
+	CU(cuStreamDestroy(out));
+	CU(cuMemFree(device));
+	CU(cuMemFreeHost(host));
+}
+
 static long long cpuNanoseconds() {
 	rusage u;
 	getrusage(RUSAGE_SELF, &u);
@@ -193,11 +240,14 @@ int main(int argc, char** argv) {
 	CU(cuModuleGetFunction(&taskKernel, module, "task"));
 	CU(cuModuleGetFunction(&spinKernel, module, "spin"));
 
+	std::string text;
 	std::unique_ptr<Shape> shape;
 	for (std::string command; std::cin >> command; std::cout << std::endl) {
 		long long n = 0;
 		if (command == "shape") {
-			shape = std::make_unique<Shape>(std::cin);
+			std::getline(std::cin, text);
+			std::istringstream in(text);
+			shape = std::make_unique<Shape>(in);
 			std::cout << "ok";
 		} else if (command == "check") {
 			std::cout << (shape->ranInOrder() ? "ok" : "wrong");
@@ -205,6 +255,10 @@ int main(int argc, char** argv) {
 			timeRuns(n, [&] { shape->runOnStreams(); });
 		} else if (command == "graph" && std::cin >> n) {
 			timeRuns(n, [&] { shape->runAsGraph(); });
+		} else if (command == "replay" && std::cin >> n) {
+			replayMany(text, n);
+		} else if (command == "duplex" && std::cin >> n) {
+			copyBothWays(n);
 		} else if (command == "wait" && std::cin >> n) {
 			std::cout << waitCost(n);
 		} else if (command == "idle" && std::cin >> n) {

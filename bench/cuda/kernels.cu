@@ -17,3 +17,5 @@ extern "C" __global__ void spin(long long ns) {
 		asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
 	} while (now - start < ns);
 }
+
+extern "C" __global__ void bump(unsigned* x) { x[blockIdx.x * blockDim.x + threadIdx.x]++; }
