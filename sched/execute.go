@@ -207,11 +207,11 @@ func (rw *runWatcher) Seen(watch *core.Watch, took time.Duration, err error) {
 		port = p.segments[index].lowered.last
 		p.segments[index].end.observe(took)
 	}
-	p.segments[index].long = took > core.LongWork
 	err = r.blame(plan.None, p.segments[index].vouch(err))
 
 	var ready []int32
 	r.mu.Lock()
+	p.segments[index].long = took > core.LongWork
 	f := &r.progress.segments[index]
 	f.pending--
 	switch {

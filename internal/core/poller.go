@@ -21,11 +21,11 @@ type Watch struct {
 	Owner  Watcher
 	Tag    int32 // the owner's
 
-	failures int32 // queries that have failed in a row
-	err      error // the first of them
-	since    time.Duration
-	asleep   atomic.Bool // a goroutine is waiting for it in the driver
-	own      Lane        // for a mark without one
+	failures    int32 // queries that have failed in a row
+	err         error // the first of them
+	since, took time.Duration
+	asleep      atomic.Bool // a goroutine is waiting for it in the driver
+	own         Lane        // for a mark without one
 }
 
 // Mark is a recorded event, and its place among those that become ready in order.
@@ -38,8 +38,8 @@ type Mark struct {
 	Seq  uint64
 }
 
-// Watcher is told, once, that a watched event's work can no longer touch memory. Seen runs on the poller, so
-// it must not block or run users' code.
+// Watcher is told, once, that a watched event's work can no longer touch memory. Seen runs on the poller or
+// its helpers, so it must not block or run users' code, and calls for different watches may overlap.
 type Watcher interface {
 	Seen(w *Watch, took time.Duration, err error)
 }
@@ -52,6 +52,9 @@ type Lane struct {
 
 // giveUpAfter is how many queries of one event may fail in a row before the poller waits for the whole device.
 const giveUpAfter = 100
+
+// behindFrom is how many watches must end in one sweep for the poller to count as behind.
+const behindFrom = 8
 
 // poller is the goroutine that turns a device's events into calls of Seen.
 type poller struct {
@@ -69,9 +72,11 @@ type poller struct {
 	stopping bool
 
 	// The rest is the goroutine's own.
-	sleepers sync.WaitGroup
-	lanes    []*Lane
-	spare    []*Watch
+	helpers sync.WaitGroup
+	lanes   []*Lane
+	spare   []*Watch
+	batch   []*Watch // ended, and not yet handed over
+	seen    int      // in the latest sweep
 }
 
 func (p *poller) start(d *Device) {
@@ -106,6 +111,7 @@ func (p *poller) awaitIdle() {
 		parked := p.parked
 		p.mu.Unlock()
 		if parked {
+			p.helpers.Wait()
 			return
 		}
 		time.Sleep(oversleep)
@@ -146,10 +152,11 @@ func (p *poller) run() {
 		}
 		stopping := p.news.Load() && p.admit(now)
 		if stopping {
-			p.sleepers.Wait() // their streams have been drained
+			p.helpers.Wait() // their streams have been drained
 		}
 		seen, pause := p.sweep(now, stopping)
 		if stopping {
+			p.helpers.Wait()
 			return
 		}
 		if len(p.lanes) == 0 {
@@ -207,29 +214,19 @@ func (p *poller) admit(now time.Duration) (stopping bool) {
 	return stopping
 }
 
-// sweep asks about the first watch of each lane, and returns the longest pause that suits those left.
+// sweep asks about each lane, and returns the longest pause that suits the watches that are left.
 func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Duration) {
 	pause = forever
+	behind := p.seen >= behindFrom
+	p.seen = 0
 	var oldest time.Duration
 	kept := p.lanes[:0]
 	for _, l := range p.lanes {
-		for more := true; more; {
-			w := l.watches[0]
-			ended, err := p.query(w)
-			if !ended && last {
-				ended, err = true, fmt.Errorf("%v: its platform is %w", p.device, ErrClosed)
+		if w := p.advance(l, now, behind, last); w != nil {
+			pause, kept = min(pause, p.patience(l, now)), append(kept, l)
+			if oldest == 0 || w.since < oldest {
+				oldest = w.since
 			}
-			if !ended {
-				pause = min(pause, p.patience(l, now))
-				if oldest == 0 || w.since < oldest {
-					oldest = w.since
-				}
-				kept = append(kept, l)
-				break
-			}
-			l.moved, more = now, l.pop() // after Seen, w and the lane in it are the owner's again
-			w.Owner.Seen(w, now-w.since, err)
-			seen = true
 		}
 	}
 	clear(p.lanes[len(kept):])
@@ -237,7 +234,48 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 	if p.oldest.Load() != int64(oldest) {
 		p.oldest.Store(int64(oldest))
 	}
-	return seen, pause
+	p.handOver()
+	return p.seen > 0, pause
+}
+
+// advance ends the watches at the front of a lane that are ready, and returns the first that is not, if any.
+// A poller that is behind finds most of them ready, so it tries the newest first, which vouches for the rest,
+// and leaves telling their owners to other goroutines.
+func (p *poller) advance(l *Lane, now time.Duration, behind, last bool) *Watch {
+	vouched := false
+	if n := len(l.watches); behind && n > 1 {
+		vouched, _ = p.device.active.Load().context.Query(l.watches[n-1].Event) // an error comes up again below
+	}
+	for more := true; more; {
+		w := l.watches[0]
+		if !p.ended(w, vouched) {
+			if !last {
+				return w
+			}
+			w.err = fmt.Errorf("%v: its platform is %w", p.device, ErrClosed)
+		}
+		l.moved, more = now, l.pop() // after Seen, w and the lane in it are the owner's again
+		w.took = now - w.since
+		if p.seen++; !behind {
+			w.Owner.Seen(w, w.took, w.err)
+		} else if p.batch = append(p.batch, w); len(p.batch) == behindFrom {
+			p.handOver()
+		}
+	}
+	return nil
+}
+
+func (p *poller) handOver() {
+	if len(p.batch) == 0 {
+		return
+	}
+	batch := p.batch
+	p.batch = make([]*Watch, 0, behindFrom)
+	p.helpers.Go(func() {
+		for _, w := range batch {
+			w.Owner.Seen(w, w.took, w.err)
+		}
+	})
 }
 
 // patience returns how long a lane's pending watch can be left alone. For long work, a thread that sleeps in
@@ -258,7 +296,7 @@ func (p *poller) patience(l *Lane, now time.Duration) time.Duration {
 func (p *poller) sleep(w *Watch, wait func(*activation)) {
 	w.asleep.Store(true)
 	a := p.device.active.Load()
-	p.sleepers.Go(func() {
+	p.helpers.Go(func() {
 		wait(a)
 		w.asleep.Store(false)
 		p.pauser.Wake()
@@ -275,22 +313,24 @@ func (l *Lane) pop() (more bool) {
 	return len(l.watches) > 0
 }
 
-// query treats a failed query as "not yet": only readiness or a fault proves that the work has stopped.
-func (p *poller) query(w *Watch) (ended bool, err error) {
+// ended treats a failed query as "not yet": only readiness or a fault proves that the work has stopped. It
+// leaves the error to report in w.err.
+func (p *poller) ended(w *Watch, vouched bool) bool {
 	if w.asleep.Load() {
-		return false, nil
+		return false
 	}
-	if w.failures == giveUpAfter {
-		return true, w.err
+	if vouched || w.failures == giveUpAfter {
+		return true
 	}
 	d := p.device
 	ready, err := d.active.Load().context.Query(w.Event)
 	if err == nil {
 		w.failures = 0
-		return ready, w.err
+		return ready
 	}
 	if errors.Is(err, driver.ErrDeviceLost) {
-		return true, d.lose(err)
+		w.err = d.lose(err)
+		return true
 	}
 	if w.err == nil {
 		w.err = d.Check(err)
@@ -302,5 +342,5 @@ func (p *poller) query(w *Watch) (ended bool, err error) {
 			}
 		})
 	}
-	return false, nil
+	return false
 }
