@@ -65,7 +65,9 @@ type batch struct {
 }
 
 // NewBatcher returns a batcher that passes batches to do, which returns one output for each input, in order.
-// A Pipeline's Do fits. The context of a batch has no values, and is cancelled only when all its callers have
+// It may reuse that slice, but not memory that an output points to. A Pipeline's Do fits.
+//
+// The context of a batch has no values, and is cancelled only when all its callers have
 // left, or by Close. If do is nil or c is out of range, every request fails and says so.
 func NewBatcher[I, O any](do func(context.Context, []I) ([]O, error), c BatchConfig) *Batcher[I, O] {
 	b := &Batcher[I, O]{do: do}
@@ -175,36 +177,34 @@ func (b *Batcher[I, O]) wakeAfter(wait time.Duration) {
 }
 
 func (b *Batcher[I, O]) run(ctx context.Context, requests []*request[I, O]) {
-	var outs []O
-	var err error
-	returned := false
-	defer func() {
-		switch {
-		case !returned:
-			err = abnormalExit("batch", recover())
-		case err == nil && len(outs) != len(requests):
-			err = fmt.Errorf("the batch function returned %d outputs for %d inputs", len(outs), len(requests))
-		case err != nil && b.ctx.Err() != nil:
-			err = fmt.Errorf("%w: %w", errBatcherClosed, err)
-		}
-		// First, so that a caller who comes straight back finds the room.
-		b.mu.Lock()
-		b.inFlight--
-		b.dispatch()
-		b.mu.Unlock()
-		for i, r := range requests {
-			if err == nil {
-				r.out = outs[i]
-			}
-			r.result.Resolve(err)
-		}
-	}()
 	ins := make([]I, len(requests))
 	for i, r := range requests {
 		ins[i] = r.in
 	}
-	outs, err = b.do(ctx, ins)
-	returned = true
+	err := protect("batch", func() error {
+		outs, err := b.do(ctx, ins)
+		if err != nil {
+			return err
+		}
+		if len(outs) != len(requests) {
+			return fmt.Errorf("the batch function returned %d outputs for %d inputs", len(outs), len(requests))
+		}
+		for i, r := range requests { // now, since the next batch may reuse outs
+			r.out = outs[i]
+		}
+		return nil
+	})
+	if err != nil && b.ctx.Err() != nil {
+		err = fmt.Errorf("%w: %w", errBatcherClosed, err)
+	}
+	// First, so that a caller who comes straight back finds the room.
+	b.mu.Lock()
+	b.inFlight--
+	b.dispatch()
+	b.mu.Unlock()
+	for _, r := range requests {
+		r.result.Resolve(err)
+	}
 }
 
 // Close fails the queued requests and later ones with gpu.ErrClosed, cancels the batches in flight, and waits

@@ -151,3 +151,24 @@ func TestABadBatchFailsItsCallersAndNotTheBatcher(t *testing.T) {
 	_, err = sched.NewBatcher(func(_ context.Context, in []int) ([]int, error) { return in, nil }, sched.BatchConfig{MaxSize: -1}).Do(t.Context(), 0)
 	require.ErrorContains(t, err, "negative")
 }
+
+func TestTheBatchFunctionMayReuseItsSlice(t *testing.T) {
+	var outs []int
+	b := sched.NewBatcher(func(_ context.Context, in []int) ([]int, error) {
+		outs = append(outs[:0], in...)
+		return outs, nil
+	}, sched.BatchConfig{MaxSize: 8})
+	var group errgroup.Group
+	for id := range 32 {
+		group.Go(func() error {
+			for range 200 {
+				if out, err := b.Do(t.Context(), id); err != nil || !assert.Equal(t, id, out) {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	require.NoError(t, group.Wait())
+	require.NoError(t, b.Close())
+}

@@ -51,6 +51,22 @@ func abnormalExit(task string, recovered any) *TaskError {
 	return e
 }
 
+// protect calls the user's fn on a goroutine of its own, and turns a panic or a Goexit into an error.
+func protect(name string, fn func() error) error {
+	result := make(chan error, 1)
+	go func() {
+		returned := false
+		defer func() {
+			if !returned {
+				result <- abnormalExit(name, recover())
+			}
+		}()
+		result <- fn()
+		returned = true
+	}()
+	return <-result
+}
+
 func skipped(reason error) error {
 	if errors.Is(reason, ErrSkipped) {
 		return reason // so that a long chain of skipped runs does not nest

@@ -42,7 +42,7 @@ type Slot[I, O any] struct {
 }
 
 // Cleanup registers a function to call when the pipeline closes, or fails to be made. They are called last
-// first, once nothing runs in any slot.
+// first, once nothing runs in any slot. They must not close the pipeline, its scheduler or its platform.
 func (s *Slot[I, O]) Cleanup(fn func() error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -57,7 +57,7 @@ func (s *Slot[I, O]) cleanUp() (err error) {
 	s.cleanups = nil
 	s.mu.Unlock()
 	for _, fn := range slices.Backward(cleanups) {
-		err = errors.Join(err, fn())
+		err = errors.Join(err, protect("cleanup", fn))
 	}
 	return err
 }
@@ -77,6 +77,7 @@ type Pipeline[I, O any] struct {
 	free      chan *Slot[I, O]
 	graphs    map[*dag.Frozen]struct{} // the slots'
 	closing   chan struct{}
+	stopOnce  sync.Once
 	close     func() error
 
 	mu     sync.Mutex   // guards nested
@@ -138,6 +139,9 @@ func (p *Pipeline[I, O]) addSlot(build func(*Slot[I, O]) (*graph.Graph, error)) 
 //
 // If ctx ends first, Do returns at once. The item's run is then cancelled, and its slot becomes free when the
 // tasks that had started have ended; until then they may still read in.
+//
+// A Do whose ctx has the values of one of the pipeline's own tasks counts as that task waiting, and gets
+// [ErrDeadlock] if all slots then would be. Use a fresh context for work that the task does not wait for.
 func (p *Pipeline[I, O]) Do(ctx context.Context, in I) (O, error) { return p.do(ctx, in, ctx.Done()) }
 
 func (p *Pipeline[I, O]) do(ctx context.Context, in I, giveUp <-chan struct{}) (out O, err error) {
@@ -245,8 +249,10 @@ func (p *Pipeline[I, O]) Close() error {
 	return p.close()
 }
 
+func (p *Pipeline[I, O]) stop() { p.stopOnce.Do(func() { close(p.closing) }) }
+
 func (p *Pipeline[I, O]) shutDown() (err error) {
-	close(p.closing)
+	p.stop()
 	for _, slot := range p.slots {
 		if run := slot.run.Load(); run != nil {
 			run.cancel(errCancelledByPipeline)

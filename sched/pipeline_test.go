@@ -260,3 +260,31 @@ func TestAPipelineThatCannotBeBuiltCleansUp(t *testing.T) {
 	require.ErrorIs(t, build(1, nil), gpu.ErrClosed)
 	assert.Equal(t, []int{0}, cleaned)
 }
+
+func TestMapTakesNothingWhileItsSchedulerCloses(t *testing.T) {
+	withSleeper(t, 2, func(t *testing.T, s *sleeper) {
+		in := make(chan int, 100)
+		out := s.Map(t.Context(), in)
+		s.scheduler.Submit(t.Context(), graph.New().Then(do("slow to end", func() {
+			time.Sleep(time.Second)
+			in <- 1
+			_, open := <-out
+			assert.False(t, open)
+		})))
+		synctest.Wait()
+		require.NoError(t, s.scheduler.Close())
+		assert.Len(t, in, 1)
+	})
+}
+
+func TestACleanupThatPanicsIsAnErrorAndTheOthersRun(t *testing.T) {
+	p, _ := gputest.Sim(t)
+	pipeline, err := sched.NewPipeline(newScheduler(t, p), 1, func(slot *sched.Slot[int, int]) (*graph.Graph, error) {
+		slot.Cleanup(func() error { return errBoom })
+		slot.Cleanup(func() error { panic("ouch") })
+		return graph.New(), nil
+	})
+	require.NoError(t, err)
+	require.ErrorIs(t, pipeline.Close(), errBoom)
+	require.ErrorContains(t, pipeline.Close(), "panic: ouch")
+}

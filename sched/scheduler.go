@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 
 	"github.com/braid/braid/gpu"
@@ -34,7 +33,7 @@ type Scheduler struct {
 	closed    bool
 	runs      *Run // a list of those that have not ended
 	replays   map[*replay]struct{}
-	pipelines map[io.Closer]struct{}
+	pipelines map[dependent]struct{}
 }
 
 type config struct {
@@ -58,7 +57,7 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 	}
 	s := &Scheduler{
 		platform: (*core.Platform)(p), config: config{defaultStreams, true},
-		replays: map[*replay]struct{}{}, pipelines: map[io.Closer]struct{}{},
+		replays: map[*replay]struct{}{}, pipelines: map[dependent]struct{}{},
 	}
 	for _, opt := range opts {
 		opt(&s.config)
@@ -133,6 +132,9 @@ func (s *Scheduler) Close() error {
 func (s *Scheduler) shutDown() error {
 	s.mu.Lock()
 	s.closed = true
+	for p := range s.pipelines {
+		p.stop() // now, or a Map would fail item after item while the runs end
+	}
 	s.mu.Unlock()
 	runs := s.liveRuns()
 	for _, r := range runs { // the latest first, so that no queued run gets its turn
@@ -161,8 +163,15 @@ func (s *Scheduler) shutDown() error {
 	return err
 }
 
+// dependent is a pipeline, as its scheduler sees it.
+type dependent interface {
+	// stop makes it take no more items, and does not block.
+	stop()
+	Close() error
+}
+
 // adopt makes Close close a pipeline. It reports false if the scheduler is closed.
-func (s *Scheduler) adopt(pipeline io.Closer) bool {
+func (s *Scheduler) adopt(pipeline dependent) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed {
@@ -171,7 +180,7 @@ func (s *Scheduler) adopt(pipeline io.Closer) bool {
 	return !s.closed
 }
 
-func (s *Scheduler) disown(pipeline io.Closer) {
+func (s *Scheduler) disown(pipeline dependent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.pipelines, pipeline)

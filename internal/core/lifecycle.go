@@ -155,7 +155,7 @@ func (d *Device) deactivate() error {
 		}
 		d.pinned.evict(d)
 		for _, release := range d.reaper.takePutOff() {
-			errs = append(errs, release(c))
+			errs = append(errs, release.call(c))
 		}
 		errs = append(errs, d.kernels.unload(c), d.Events(false).destroy(c, 0), d.Events(true).destroy(c, 0))
 		return errors.Join(append(errs, c.DestroyEvent(a.probe))...)

@@ -27,13 +27,19 @@ type reaper struct {
 
 	mu        sync.Mutex // guards the rest
 	soon      []func()
-	putOff    []func(driver.Calls) error
+	putOff    []release
 	bytes     int // that putOff holds
 	foundBusy time.Duration
 	running   bool
 	kicked    bool // while running
 	retrying  bool
 	stopped   bool
+}
+
+// release is a call that may stall, and the memory that waits for it.
+type release struct {
+	call  func(driver.Calls) error
+	bytes int
 }
 
 // Soon runs job on another goroutine. The platform's Close may drop it, so it must only release what Close
@@ -53,10 +59,10 @@ func (d *Device) Collected(job func()) {
 }
 
 // PutOff runs a release that may stall, when the device is idle or too much is waiting.
-func (d *Device) PutOff(bytes int, release func(driver.Calls) error) {
+func (d *Device) PutOff(bytes int, call func(driver.Calls) error) {
 	r := &d.reaper
 	r.mu.Lock()
-	r.putOff = append(r.putOff, release)
+	r.putOff = append(r.putOff, release{call, bytes})
 	r.bytes += bytes
 	r.pending.Store(true)
 	r.mu.Unlock()
@@ -159,13 +165,11 @@ func (r *reaper) releaseOne() (entered bool) {
 	_ = r.device.Stall(func(c driver.Calls) error {
 		entered = true
 		r.mu.Lock()
-		release := r.putOff[0]
-		r.putOff[0], r.putOff, r.foundBusy = nil, r.putOff[1:], 0
-		if len(r.putOff) == 0 {
-			r.bytes = 0
-		}
+		next := r.putOff[0]
+		r.putOff[0], r.putOff, r.foundBusy = release{}, r.putOff[1:], 0
+		r.bytes -= next.bytes
 		r.mu.Unlock()
-		return release(c)
+		return next.call(c)
 	})
 	return entered
 }
@@ -179,7 +183,7 @@ func (r *reaper) stop() {
 	r.stopped, r.soon = true, nil
 }
 
-func (r *reaper) takePutOff() []func(driver.Calls) error {
+func (r *reaper) takePutOff() []release {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	releases := r.putOff
