@@ -244,11 +244,14 @@ func TestAPipelineThatCannotBeBuiltCleansUp(t *testing.T) {
 		})
 		return err
 	}
+	giving := func(g *graph.Graph, err error) func() (*graph.Graph, error) {
+		return func() (*graph.Graph, error) { return g, err }
+	}
 	for want, second := range map[string]func() (*graph.Graph, error){
-		"slot 1: boom":                func() (*graph.Graph, error) { return nil, errBoom },
-		"slot 1: the graph is nil":    func() (*graph.Graph, error) { return nil, nil },
-		"another slot's too":          func() (*graph.Graph, error) { return shared, nil },
-		`task "a": its function is n`: func() (*graph.Graph, error) { return graph.New().Then(graph.Host("a", nil)), nil },
+		"slot 1: boom":                  giving(nil, errBoom),
+		"slot 1: the graph is nil":      giving(nil, nil),
+		"another slot's too":            giving(shared, nil),
+		`task "a": its function is nil`: giving(graph.New().Then(graph.Host("a", nil)), nil),
 	} {
 		require.ErrorContains(t, build(3, second), want)
 		assert.Equal(t, []int{1, 0}, cleaned)
