@@ -9,12 +9,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"testing"
 
 	"github.com/ebitengine/purego"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/cudart"
@@ -91,6 +94,24 @@ func TestEachBrokenDriverHasItsOwnError(t *testing.T) {
 		require.ErrorContains(t, err, c.want)
 		assert.Equal(t, c.noGPU, errors.Is(err, driver.ErrNoGPU), c.want)
 	}
+}
+
+func TestAMissingDriverIsRecognisedWhileGoroutinesChangeThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	defer debug.SetGCPercent(debug.SetGCPercent(1))
+	backend := cudart.NewAt(filepath.Join(t.TempDir(), "libcuda.so.1"))
+	var group errgroup.Group
+	for range 16 {
+		group.Go(func() error {
+			for range 1000 {
+				if _, err := gpu.Open(backend); !errors.Is(err, driver.ErrNoGPU) {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	require.NoError(t, group.Wait())
 }
 
 func TestNVIDIAsOwnStubIsRecognised(t *testing.T) {

@@ -25,8 +25,22 @@ type library struct {
 	addr    [symbolCount]uintptr
 }
 
+// dlopen and dlsym stay on one thread, because the reason for a failure is kept by thread, and purego asks for
+// it in a second call.
+func dlopen(path string) (uintptr, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+}
+
+func dlsym(handle uintptr, name string) (uintptr, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return purego.Dlsym(handle, name)
+}
+
 func loadLibrary(path string) (*library, error) {
-	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	handle, err := dlopen(path)
 	if err != nil {
 		if strings.Contains(err.Error(), path+": cannot open shared object file: No such file") {
 			return nil, fmt.Errorf("%w: the NVIDIA driver (%s) is not installed, or not on the library path", driver.ErrNoGPU, path)
@@ -51,7 +65,7 @@ func loadLibrary(path string) (*library, error) {
 }
 
 func (l *library) checkVersion(handle uintptr) error {
-	getVersion, err := purego.Dlsym(handle, "cuDriverGetVersion")
+	getVersion, err := dlsym(handle, "cuDriverGetVersion")
 	if err != nil {
 		return missingSymbol("cuDriverGetVersion")
 	}
@@ -71,7 +85,7 @@ func (l *library) checkVersion(handle uintptr) error {
 }
 
 func (l *library) resolve(handle uintptr) error {
-	getProc, err := purego.Dlsym(handle, "cuGetProcAddress_v2")
+	getProc, err := dlsym(handle, "cuGetProcAddress_v2")
 	if err != nil {
 		return missingSymbol("cuGetProcAddress_v2")
 	}

@@ -68,7 +68,7 @@ func loadNVRTC() (*nvrtc, error) {
 		"GetErrorString", "GetNumSupportedArchs", "GetSupportedArchs", "CreateProgram", "CompileProgram", "DestroyProgram",
 		"GetProgramLogSize", "GetProgramLog", "GetCUBINSize", "GetCUBIN", "GetPTXSize", "GetPTX",
 	} {
-		if n.addr[name], err = purego.Dlsym(handle, "nvrtc"+name); err != nil {
+		if n.addr[name], err = dlsym(handle, "nvrtc"+name); err != nil {
 			return nil, err
 		}
 	}

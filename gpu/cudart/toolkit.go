@@ -9,8 +9,6 @@ import (
 	"strings"
 	"sync"
 	"unsafe"
-
-	"github.com/ebitengine/purego"
 )
 
 // toolkitRoots lists the folders that may hold a CUDA toolkit.
@@ -32,7 +30,7 @@ func openToolkitLibrary(names ...string) (uintptr, error) {
 	}
 	for _, dir := range dirs {
 		for _, name := range names {
-			if handle, err := purego.Dlopen(filepath.Join(dir, name), purego.RTLD_NOW|purego.RTLD_LOCAL); err == nil {
+			if handle, err := dlopen(filepath.Join(dir, name)); err == nil {
 				return handle, nil
 			}
 		}
@@ -52,7 +50,7 @@ func (n *nvtx) name(function string, object uintptr, name string) {
 	if n.handle == 0 {
 		return
 	}
-	if fn, err := purego.Dlsym(n.handle, function); err == nil {
+	if fn, err := dlsym(n.handle, function); err == nil {
 		invoke(fn, object, uintptr(unsafe.Pointer(cString(name))))
 	}
 }
