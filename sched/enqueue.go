@@ -15,7 +15,7 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 	s, f := &r.program.segments[index], &r.progress.segments[index]
 	if r.stopped() {
 		r.mu.Lock()
-		f.sealed = true
+		f.seal()
 		r.landIfDone(index)
 		return ready, true
 	}
@@ -46,8 +46,8 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 	}
 	r.launched.Store(true)
 	r.mu.Lock()
-	f.sealed, f.enqueued = true, int32(len(s.Nodes))
-	f.pending += f.added
+	f.reached = int32(len(s.Nodes)) // joins too, which have no step
+	f.seal()
 	ready = r.release(r.program.AfterUnit(s.Unit), ready)
 	r.landIfDone(index)
 	return ready, true
@@ -65,7 +65,6 @@ type enqueuer struct {
 // enqueue returns ErrSkipped itself if the run stopped meanwhile, and with any other error the task at fault.
 func (e *enqueuer) enqueue() (task int32, err error) {
 	d, s, f := e.segment.pool.device, e.segment, e.flight
-	f.added, f.reached = 0, 0
 	if e.calls, err = d.Enter(); err != nil {
 		return plan.None, err
 	}
@@ -221,8 +220,8 @@ func (r *Run) abort(index, task int32, err error) {
 		}
 		drained = r.blame(plan.None, s.vouch(drained))
 		r.mu.Lock()
-		f.sealed, f.enqueued, f.err = true, f.reached, cmp.Or(f.err, drained)
-		f.pending += f.added
+		f.err = cmp.Or(f.err, drained)
+		f.seal()
 		r.landIfDone(index)
 	}()
 }

@@ -19,9 +19,9 @@ const briefLoad = driver.QueueDepth * 3 / 4
 type pool struct {
 	device *core.Device
 	size   int
+	parts  *semaphore.Weighted // of large transfers
 
 	openMu   sync.Mutex // held while the streams are made
-	parts    *semaphore.Weighted
 	loss     loss
 	promised sync.RWMutex // read-locked from tryBorrow to enqueued
 
@@ -36,13 +36,14 @@ type pooledStream struct {
 	users int
 }
 
+func newPool(d *core.Device, size int) *pool {
+	return &pool{device: d, size: size, parts: semaphore.NewWeighted(partsPerDevice)}
+}
+
 // open makes the streams that are still missing.
 func (p *pool) open() error {
 	p.openMu.Lock()
 	defer p.openMu.Unlock()
-	if p.parts == nil {
-		p.parts = semaphore.NewWeighted(partsPerDevice)
-	}
 	for i := len(p.streams); i < p.size; i++ {
 		s, err := p.device.NewStream(core.StreamOptions{Name: fmt.Sprint("braid ", i), Lent: true})
 		if err != nil {

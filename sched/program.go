@@ -114,10 +114,15 @@ type flight struct {
 	added   int             // watches
 	reached int32           // the nodes below this one have been enqueued
 
-	sealed   bool  // all is enqueued that will be
-	enqueued int32 // reached, once sealed
-	pending  int   // added, once sealed, less the watches that have been seen
-	err      error // from the device
+	sealed  bool  // all is enqueued that will be
+	pending int   // added, once sealed, less the watches that have been seen
+	err     error // from the device
+}
+
+// seal hands the flight from its enqueuer to the run's lock, which the caller holds.
+func (f *flight) seal() {
+	f.sealed = true
+	f.pending += f.added
 }
 
 type portState struct {
@@ -138,7 +143,7 @@ func (p *program) takeProgress() *progress {
 func (p *program) recycle(state *progress) {
 	for i := range state.segments {
 		f := &state.segments[i]
-		f.sealed, f.enqueued, f.end.Owner = false, 0, nil
+		f.sealed, f.added, f.reached, f.end.Owner = false, 0, 0, nil
 	}
 	for i := range state.ports {
 		state.ports[i].ended, state.ports[i].watch.Owner = false, nil

@@ -66,7 +66,7 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 		return nil, fmt.Errorf("sched.Streams(%d): a device has from 1 to %d streams", n, maxStreams)
 	}
 	for _, d := range s.platform.Devices() {
-		s.pools = append(s.pools, &pool{device: d, size: s.config.streams})
+		s.pools = append(s.pools, newPool(d, s.config.streams))
 	}
 	s.close = sync.OnceValue(s.shutDown)
 	if !s.platform.Attach(client{s}) {
