@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,30 @@ func GPU(name string, fn func(context.Context, *gpu.Stream) error) *Task {
 		spec.Fail(errNilFunc)
 	}
 	return (*Task)(dag.NewTask(spec))
+}
+
+// Late returns a GPU task whose work fn chooses anew on every run: a launch, copy, fill, transfer, prefetch or GPU
+// task, with that run's arguments, geometry and lengths. Declare with Uses all the buffers that any choice may
+// touch. Go slices need not be declared, but only declared ones order tasks.
+//
+// fn runs when a [GPU] task's function would. It may read what host ancestors wrote, and slices that the task
+// declares, but must neither read nor wait for other results of GPU ancestors. While it keeps to one kind of work other than a GPU task, the
+// graph is still replayed.
+func Late(name string, fn func(context.Context) (*Task, error)) *Task {
+	spec := dag.Spec{Name: name, Late: func(ctx context.Context) (*dag.Task, error) {
+		t, err := fn(ctx)
+		return (*dag.Task)(t), err
+	}}
+	if fn == nil {
+		spec.Fail(errNilFunc)
+	}
+	return (*Task)(dag.NewTask(spec))
+}
+
+// Invalid returns a task that is a mistake: a graph that has it fails with err before anything runs. With it, a
+// function that makes tasks reports bad arguments as this package's do.
+func Invalid(name string, err error) *Task {
+	return newTask(name, core.Work{}, cmp.Or(err, errors.New("it is invalid")))
 }
 
 func newTask(name string, w core.Work, err error) *Task {
@@ -130,3 +155,23 @@ func (t *Task) Named(name string) *Task {
 // Watch makes the task's future resolve as soon as the task is complete, at the cost of an event. Otherwise
 // it may resolve as late as the run's.
 func (t *Task) Watch() *Task { return t.change("Watch", func(s *dag.Spec) { s.Watched = true }) }
+
+// Limit makes the task take one of l's places while it runs: for a GPU task, until its work has ended. A task may
+// have several limits.
+func (t *Task) Limit(l *Limit) *Task {
+	return t.change("Limit", func(s *dag.Spec) { s.AddLimit((*dag.Limit)(l)) })
+}
+
+// Priority is a hint. As with streams, lower numbers are more urgent, and the default is zero. The most urgent
+// task gets a limit's next place, and a device starts the kernels of tasks below zero before others.
+func (t *Task) Priority(priority int) *Task {
+	return t.change("Priority", func(s *dag.Spec) { s.Priority = priority })
+}
+
+// Replayable promises that a [GPU] task's function enqueues the same work every time, and does nothing else that
+// matters. In one run it is then called a second time, with a private stream that captures the work, and once the
+// graph is replayed it is not called at all. A function that cannot be captured, such as one that waits, records an
+// event or transfers Go memory, stays on streams. Other tasks need no such promise.
+func (t *Task) Replayable() *Task {
+	return t.change("Replayable", func(s *dag.Spec) { s.Replayable = true })
+}

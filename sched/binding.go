@@ -28,10 +28,14 @@ type binding struct {
 	err       error // why it cannot run here
 
 	tasks    []boundTask
-	memory   []heldMemory
-	pools    []*pool // of the devices that it uses
+	memory   []heldMemory // of its own tasks
+	held     []heldMemory // by each run: its own and its bodies', or nothing if it is a body
+	pools    []*pool      // of the devices that it and its bodies use
 	staging  staging
-	userCode bool // some task needs a context
+	scratch  scratchPlan
+	bodies   map[int32][2]*binding // by task
+	lates    int32                 // how many Late tasks it has
+	userCode bool                  // some task needs a context
 
 	program atomic.Pointer[program] // for the next run to start
 
@@ -47,6 +51,9 @@ type boundTask struct {
 	pool   *pool     // nil for a host task
 	op     driver.Op // once the binding is loaded
 	offset int       // in the staging block
+	late   *lateTask // for a Late task
+	// captureFailures counts how often its closure could not be captured.
+	captureFailures uint8
 }
 
 // role says how a task is carried out.
@@ -54,17 +61,24 @@ type role uint8
 
 const (
 	hostFunc       role = iota
+	hostControl         // an If or a While
 	bulkTransfer        // on a goroutine, in chunks
 	deviceOp            // by op
 	deviceFunc          // by a GPU closure
+	deviceLate          // by what its function chooses
 	stagedUpload        // copied to the staging block as its segment starts, and from there by the device
 	stagedDownload      // the reverse, with an epilogue
 )
 
+func (r role) onHost() bool { return r <= bulkTransfer }
+
+// callsUser reports whether a device task's function is the user's.
+func (r role) callsUser() bool { return r == deviceFunc || r == deviceLate }
+
 // heldMemory is an allocation that each run keeps, and the first task that uses it.
 type heldMemory struct {
 	*core.Allocation
-	task int32
+	task *dag.Spec
 }
 
 // bind returns the graph's binding for s, and plans it on first use.
@@ -84,12 +98,21 @@ func (s *Scheduler) bind(g *dag.Frozen) (*binding, error) {
 	if s.isClosed() {
 		return nil, errClosed
 	}
-	b := &binding{scheduler: s, graph: g, queue: &k.queue, tasks: make([]boundTask, len(g.Tasks))}
-	if b.err = b.placeTasks(); b.err == nil {
-		b.program.Store(b.newProgram(b.schedule(false)))
+	b := s.newBinding(g)
+	if b.queue = &k.queue; b.err == nil {
+		b.held = b.allMemory()
 	}
 	k.bindings = append(slices.DeleteFunc(k.bindings, func(old *binding) bool { return old.scheduler.isClosed() }), b)
 	return b, b.err
+}
+
+func (s *Scheduler) newBinding(g *dag.Frozen) *binding {
+	b := &binding{scheduler: s, graph: g, tasks: make([]boundTask, len(g.Tasks))}
+	if b.err = b.placeTasks(); b.err == nil {
+		b.planScratch()
+		b.program.Store(b.newProgram(b.schedule(false)))
+	}
+	return b
 }
 
 func (b *binding) placeTasks() error {
@@ -97,22 +120,34 @@ func (b *binding) placeTasks() error {
 	for i, task := range b.graph.Tasks {
 		t := &b.tasks[i]
 		t.Spec = task.Spec()
-		err := b.noteMemory(int32(i), seen)
-		if err == nil && t.Host == nil {
+		err := b.noteMemory(t, seen)
+		switch {
+		case err != nil || t.Host != nil:
+		case t.Control != nil:
+			if err := b.bindBodies(int32(i)); err != nil {
+				return err
+			}
+		default:
 			err = b.placeOnDevice(t)
 		}
 		if err != nil {
 			return &TaskError{Task: t.Name, Err: err}
 		}
-		b.userCode = b.userCode || t.role == hostFunc || t.role == deviceFunc || t.role == bulkTransfer
+		b.userCode = b.userCode || t.role.onHost() || t.role.callsUser()
 	}
 	return nil
 }
 
-func (b *binding) noteMemory(task int32, seen map[*core.Allocation]struct{}) error {
-	platform, t := b.scheduler.platform, &b.tasks[task]
+func (b *binding) noteMemory(t *boundTask, seen map[*core.Allocation]struct{}) error {
+	platform := b.scheduler.platform
 	for _, uses := range [...][]core.Use{t.Work.Uses, t.Uses} {
 		for _, u := range uses {
+			if u.Scratch() != nil {
+				if err := b.noteScratch(u); err != nil {
+					return err
+				}
+				continue
+			}
 			a := platform.Backing(u)
 			if _, known := seen[a]; known || a == nil {
 				continue
@@ -120,7 +155,7 @@ func (b *binding) noteMemory(task int32, seen map[*core.Allocation]struct{}) err
 			if err := platform.Owns(a); err != nil {
 				return err
 			}
-			seen[a], b.memory = struct{}{}, append(b.memory, heldMemory{a, task})
+			seen[a], b.memory = struct{}{}, append(b.memory, heldMemory{a, t.Spec})
 		}
 	}
 	return nil
@@ -144,6 +179,9 @@ func (b *binding) placeOnDevice(t *boundTask) error {
 	t.pool, t.role = b.use(d), deviceOp
 	if t.GPU != nil {
 		t.role = deviceFunc
+	}
+	if t.Late != nil {
+		b.placeLate(t)
 	}
 	if transfer, ok := t.Work.Transfer(); ok {
 		b.placeTransfer(t, transfer)
@@ -169,37 +207,59 @@ func (b *binding) use(d *core.Device) *pool {
 }
 
 // replayable reports whether a device task can be a node of a CUDA Graph. The binding is loaded.
-func (t *boundTask) replayable() bool { return t.role != deviceFunc && t.op.Replayable() }
+func (t *boundTask) replayable() bool {
+	switch t.role {
+	case deviceFunc:
+		return t.Replayable && t.captureFailures < maxCaptureFailures && !t.usesScratch()
+	case deviceLate:
+		return t.late.usual.updatable()
+	default:
+		return t.op.Replayable()
+	}
+}
 
 // schedule plans the graph. With split, what cannot be replayed gets segments of its own.
 func (b *binding) schedule(split bool) *plan.Plan {
 	placed := make([]plan.Placed, len(b.tasks))
 	for i := range b.tasks {
 		t := &b.tasks[i]
-		if t.role == hostFunc || t.role == bulkTransfer {
+		if t.role.onHost() {
 			placed[i].Device = plan.None
 			continue
 		}
 		placed[i] = plan.Placed{
 			Device: int16(t.pool.device.ID()), Apart: split && !t.replayable(), Watched: t.Watched,
-			Settled: t.role == stagedUpload, Epilogue: t.role == stagedDownload,
+			Settled: t.role == stagedUpload, Epilogue: t.role == stagedDownload, Alone: len(t.Limits) > 0, Urgent: t.urgent(),
+		}
+		if t.role == deviceLate {
+			placed[i].Settled, placed[i].Epilogue = t.late.readsSlice, t.late.writesSlice || t.late.usual.download
 		}
 	}
 	return plan.Schedule(b.graph.DAG, placed, b.scheduler.config.streams)
 }
 
+func (t *boundTask) urgent() bool { return t.Priority < 0 }
+
 // load makes the streams and loads the kernels, which may take long. It returns the task at fault, if any.
 func (b *binding) load() (task int32, err error) {
+	for i := range b.tasks {
+		t := &b.tasks[i]
+		if t.urgent() && t.pool != nil {
+			err = t.pool.setAside()
+		}
+		if err == nil && t.role == deviceOp {
+			t.op, err = t.pool.device.Bind(&t.Work)
+		}
+		if t.role == hostControl {
+			err = b.loadBodies(int32(i))
+		}
+		if err != nil {
+			return int32(i), err
+		}
+	}
 	for _, p := range b.pools {
 		if err := p.open(); err != nil {
 			return plan.None, err
-		}
-	}
-	for i := range b.tasks {
-		if t := &b.tasks[i]; t.role == deviceOp {
-			if t.op, err = t.pool.device.Bind(&t.Work); err != nil {
-				return int32(i), err
-			}
 		}
 	}
 	b.loaded = true
@@ -208,22 +268,20 @@ func (b *binding) load() (task int32, err error) {
 
 // hold keeps the graph's buffers until drop.
 func (b *binding) hold() error {
-	for i, m := range b.memory {
+	for i, m := range b.held {
 		if err := m.Hold(); err != nil {
-			for _, held := range b.memory[:i] {
-				held.Drop()
-			}
+			drop(b.held[:i])
 			if b.scheduler.isClosed() {
 				return errClosed // the platform may have freed it
 			}
-			return &TaskError{Task: b.tasks[m.task].Name, Err: err}
+			return &TaskError{Task: m.task.Name, Err: err}
 		}
 	}
 	return nil
 }
 
-func (b *binding) drop() {
-	for _, m := range b.memory {
+func drop(memory []heldMemory) {
+	for _, m := range memory {
 		m.Drop()
 	}
 }

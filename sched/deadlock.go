@@ -18,32 +18,48 @@ func activeRunOf(ctx context.Context) *Run {
 	return nil
 }
 
-// runGuard refuses waits for a run, or for its tasks, that could never end.
+// runGuard refuses waits for a run, or for its tasks, that could never end. A task that does wait lends its places
+// in limits meanwhile.
 type runGuard Run
 
 func (g *runGuard) BeginWait(ctx context.Context, f *core.Future) (end func(), err error) {
-	target, waiter := (*Run)(g), activeRunOf(ctx)
+	waiter := activeRunOf(ctx)
 	if waiter == nil {
 		return nil, nil
 	}
+	noted, err := waiter.beginWait((*Run)(g), f)
+	h := holdOf(ctx)
+	if err != nil || h == nil {
+		return noted, err
+	}
+	h.lend(+1)
+	return func() {
+		if h.lend(-1); noted != nil {
+			noted()
+		}
+	}, nil
+}
+
+// beginWait is called when a task of r begins to wait for f, a future of target.
+func (r *Run) beginWait(target *Run, f *core.Future) (end func(), err error) {
 	if f != &target.result {
 		// One task of an active run may end though the run cannot.
-		if target.isQueued() && target.needs(waiter) {
+		if target.isQueued() && target.needs(r) {
 			return nil, ErrDeadlock
 		}
 		return nil, nil
 	}
 	// The wait is noted first, so that of two that close a circle together at least one sees it.
-	waiter.mu.Lock()
-	waiter.waitsFor = append(waiter.waitsFor, target)
-	waiter.mu.Unlock()
+	r.mu.Lock()
+	r.waitsFor = append(r.waitsFor, target)
+	r.mu.Unlock()
 	end = func() {
-		waiter.mu.Lock()
-		defer waiter.mu.Unlock()
-		i := slices.Index(waiter.waitsFor, target)
-		waiter.waitsFor = slices.Delete(waiter.waitsFor, i, i+1)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		i := slices.Index(r.waitsFor, target)
+		r.waitsFor = slices.Delete(r.waitsFor, i, i+1)
 	}
-	if target.needs(waiter) {
+	if target.needs(r) {
 		end()
 		return nil, ErrDeadlock
 	}

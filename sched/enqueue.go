@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/braid/braid/internal/core"
@@ -19,9 +20,12 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 		r.landIfDone(index)
 		return ready, true
 	}
-	lanes := s.Lanes
-	if s.lowered != nil {
-		lanes = 1
+	lanes, replay := demand{s.Lanes - s.Urgent, s.Urgent}, s.lowered != nil && !s.astray
+	if replay {
+		lanes = demand{ordinary: 1}
+		if s.Urgent == s.Lanes {
+			lanes = demand{urgent: 1}
+		}
 	}
 	if mayBlock {
 		f.streams, started = s.pool.borrow(f.streams, lanes, s.load), true
@@ -36,7 +40,7 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 	}
 
 	e := enqueuer{worker: w, index: index, segment: s, flight: f}
-	task, err := e.enqueue()
+	task, err := e.enqueue(replay)
 	if !mayBlock {
 		s.pool.enqueued()
 	}
@@ -63,7 +67,7 @@ type enqueuer struct {
 }
 
 // enqueue returns ErrSkipped itself if the run stopped meanwhile, and with any other error the task at fault.
-func (e *enqueuer) enqueue() (task int32, err error) {
+func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 	d, s, f := e.segment.pool.device, e.segment, e.flight
 	if e.calls, err = d.Enter(); err != nil {
 		return plan.None, err
@@ -71,14 +75,14 @@ func (e *enqueuer) enqueue() (task int32, err error) {
 	defer d.Leave(e.calls)
 
 	events := len(s.Ports)
-	if s.lowered != nil {
+	if replay = replay && e.updateNodes(); replay {
 		events = 1
 	}
 	f.events, f.sleepy = slices.Grow(f.events, events)[:events], s.long
 	if err := d.Events(f.sleepy).Borrow(e.calls, f.events); err != nil {
 		return plan.None, d.Check(err)
 	}
-	if s.lowered != nil {
+	if replay {
 		return plan.None, d.Check(e.replay())
 	}
 	if s.Slots > 0 {
@@ -99,42 +103,55 @@ func (e *enqueuer) enqueue() (task int32, err error) {
 			return plan.None, ErrSkipped
 		}
 		task := s.Nodes[step.Index].Task
-		if err := e.runTask(task, f.streams[step.Lane].Stream); err != nil {
+		if err := e.runTask(task, e.stream(step.Lane)); err != nil {
 			return task, err
 		}
 		f.reached = step.Index + 1
 	}
+	s.astray = s.lowered != nil && !e.allFit()
 	return plan.None, nil
+}
+
+// stream returns a lane's stream. A segment that was to be replayed has only one, for all its lanes.
+func (e *enqueuer) stream(lane uint8) *core.Stream {
+	streams := e.flight.streams
+	return streams[min(int(lane), len(streams)-1)].Stream
 }
 
 func (e *enqueuer) runTask(task int32, stream *core.Stream) (err error) {
 	r := e.run
-	t := &r.binding.tasks[task]
-	if t.role == deviceFunc {
-		return e.runClosure(e.calls, e.segment.Unit, task, stream)
+	switch t := &r.binding.tasks[task]; t.role {
+	case deviceFunc:
+		if err = e.callUser(task, stream, func(ctx context.Context) error { return t.GPU(ctx, stream) }); err == nil {
+			e.capture(task)
+		}
+	case deviceLate:
+		err = e.runLate(task, stream)
+	default:
+		if op := t.operation(r.progress.stage); op.Kind != driver.OpNone {
+			err = e.calls.Enqueue(stream.Handle(), op)
+		}
+		return stream.Device().Check(err)
 	}
-	if op := t.operation(r.progress.stage); op.Kind != driver.OpNone {
-		err = e.calls.Enqueue(stream.Handle(), op)
+	if err == nil {
+		e.freeScratch(task, stream)
 	}
-	return stream.Device().Check(err)
+	return err
 }
 
-func (w worker) runClosure(c driver.Calls, unit, task int32, stream *core.Stream) error {
-	var err error
-	fn, ctx := w.run.binding.tasks[task].GPU, w.run.taskCtx
-	*w.call = userCall{true, unit, task}
-	c.Lend(func() { err = fn(ctx, stream) })
-	w.call.active = false
-	if err != nil {
-		return &TaskError{Task: w.run.binding.tasks[task].Name, Err: err}
-	}
-	return nil
+// callUser calls a function of a task whose work goes on stream.
+func (e *enqueuer) callUser(task int32, stream *core.Stream, fn func(context.Context) error) (err error) {
+	t := &e.run.binding.tasks[task]
+	*e.call = userCall{true, e.segment.Unit, task}
+	e.run.withScratch(t, stream, func(ctx context.Context) { e.calls.Lend(func() { err = fn(ctx) }) })
+	e.call.active = false
+	return t.failure(err)
 }
 
 // order makes the record or the wait that a step calls for.
 func (e *enqueuer) order(step plan.Step) error {
 	r, f := e.run, e.flight
-	stream, slots := f.streams[step.Lane], f.slots
+	stream, slots := e.stream(step.Lane), f.slots
 	switch step.Kind {
 	case plan.RecordSlot:
 		return e.calls.Record(stream.Handle(), slots[step.Index])
@@ -152,7 +169,7 @@ func (e *enqueuer) order(step plan.Step) error {
 	}
 }
 
-func (e *enqueuer) record(stream *pooledStream, event int32) (core.Mark, error) {
+func (e *enqueuer) record(stream *core.Stream, event int32) (core.Mark, error) {
 	mark, err := stream.Record(e.calls, e.flight.events[event])
 	mark.Sleepy = e.flight.sleepy
 	return mark, err
@@ -161,7 +178,7 @@ func (e *enqueuer) record(stream *pooledStream, event int32) (core.Mark, error) 
 // replay launches the segment's CUDA Graph.
 func (e *enqueuer) replay() error {
 	r, f, l := e.run, e.flight, e.segment.lowered
-	stream := f.streams[0]
+	stream := e.stream(0)
 	for _, port := range l.needs {
 		if err := e.calls.Wait(stream.Handle(), r.progress.ports[port].watch.Event); err != nil {
 			return err
@@ -173,6 +190,9 @@ func (e *enqueuer) replay() error {
 	f.reached = int32(len(e.segment.Nodes))
 	for _, rec := range l.records {
 		e.publish(rec.port, rec.mark, r.program.Ports[rec.port].Polled)
+	}
+	for _, task := range e.segment.lates {
+		e.freeScratch(task, stream)
 	}
 	mark, err := e.record(stream, 0)
 	if err != nil {

@@ -21,6 +21,7 @@ var (
 var (
 	errClosed           = fmt.Errorf("the scheduler is %w", gpu.ErrClosed)
 	errCancelledByClose = fmt.Errorf("%w: %w", errClosed, context.Canceled)
+	errUndeclared       = errors.New("that uses memory which the Late task does not declare, or declares only as In or Atomic: add it with Uses")
 	errGoexit           = errors.New("it called runtime.Goexit")
 )
 

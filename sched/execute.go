@@ -13,9 +13,11 @@ func (r *Run) start() {
 	b := r.binding
 	r.phase, r.after = active, nil
 	r.program = b.program.Load()
-	r.progress = r.program.takeProgress()
+	r.progress = r.program.takeProgress(b.lates)
 	r.busy = 1 // for this function, or for prepare
-	if b.userCode {
+	if r.body != nil {
+		r.taskCtx = r.ctx // which its root cancels
+	} else if b.userCode {
 		r.taskCtx, r.cancelTask = context.WithCancelCause(context.WithValue(r.ctx, runKey{}, r))
 	}
 	if (b.loaded || len(b.pools) == 0) && r.tryStage() {
@@ -99,6 +101,9 @@ func (w worker) drive(units []int32) {
 	var ready, spare []int32 // it writes only to these, since units may be the plan's
 	for len(units) > 0 {
 		for i, unit := range units {
+			if r.program.limited != nil && !r.claim(unit) {
+				continue
+			}
 			mayBlock := w.call != nil && i == len(units)-1 && len(ready) == 0
 			var started bool
 			if index := r.program.Units[unit].Segment; index != plan.None {
@@ -114,10 +119,10 @@ func (w worker) drive(units []int32) {
 	}
 }
 
-func (r *Run) work(unit int32) {
+func (r *Run) work(units ...int32) {
 	w := worker{r, new(userCall)}
 	defer w.rescue()
-	w.drive([]int32{unit})
+	w.drive(units)
 }
 
 // rescue is deferred by a worker's goroutine. It fails a task that panicked or called Goexit.
@@ -142,26 +147,54 @@ func (w worker) runHost(unit int32, ready []int32, mayBlock bool) (_ []int32, st
 		return r.endHost(unit, nil, ready), true
 	}
 	t := &r.binding.tasks[task]
-	if !mayBlock && (t.role != stagedDownload || t.Work.Op.Bytes > briefBytes) {
+	if !t.role.onHost() {
+		return w.runEpilogue(unit, t, ready, mayBlock)
+	}
+	if !mayBlock && !r.failed.Load() {
 		return ready, false
 	}
 	var err error
 	switch {
 	case r.stopped():
 		err = ErrSkipped
-	case t.role == stagedDownload:
-		r.unstage(t)
 	case t.role == bulkTransfer:
 		err = r.blame(task, t.pool.transfer(r.taskCtx, &t.Work))
 	default:
-		*w.call = userCall{true, unit, task}
-		err = t.Host(r.taskCtx)
-		w.call.active = false
-		if err != nil {
-			err = &TaskError{Task: t.Name, Err: err}
+		ctx := r.taskCtx
+		if len(t.Limits) > 0 {
+			ctx = r.withHold(unit)
 		}
+		*w.call = userCall{true, unit, task}
+		if t.role == hostControl {
+			err = r.control(ctx, task)
+		} else {
+			err = t.failure(t.Host(ctx))
+		}
+		w.call.active = false
 	}
 	return r.endHost(unit, err, ready), true
+}
+
+// runEpilogue ends a download, by copying what the device has staged.
+func (w worker) runEpilogue(unit int32, t *boundTask, ready []int32, mayBlock bool) (_ []int32, started bool) {
+	r := w.run
+	dst, staged := r.stagedFor(t)
+	if !mayBlock && len(dst) > briefBytes {
+		return ready, false
+	}
+	if len(dst) > 0 && r.stopped() {
+		return r.endHost(unit, ErrSkipped, ready), true
+	}
+	copy(dst, staged)
+	return r.endHost(unit, nil, ready), true
+}
+
+// failure names the task in an error of its own function.
+func (t *boundTask) failure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &TaskError{Task: t.Name, Err: err}
 }
 
 // endHost ends a host unit. err is nil, ErrSkipped itself, or the task's failure.
@@ -177,6 +210,7 @@ func (r *Run) endHost(unit int32, err error, ready []int32) []int32 {
 			r.failTask(task, err)
 		}
 	}
+	r.releaseClaims(unit)
 	r.settle(task)
 	r.leave()
 	return ready
@@ -237,6 +271,7 @@ func (r *Run) landIfDone(index int32) {
 	s.pool.giveBack(f.streams, s.load)
 	f.streams = f.streams[:0]
 	r.progress.waits[s.Unit] = succeeded
+	r.releaseClaims(s.Unit)
 	if len(r.futures) > 0 {
 		for _, node := range s.Nodes {
 			r.settle(node.Task)
@@ -254,6 +289,8 @@ func (r *Run) retire() {
 		}
 	}
 	r.returnStage()
+	r.progress.scratch.freeAll()
+	r.retireChoices()
 	if r.err == nil {
 		r.program.recycle(r.progress)
 		r.progress = nil

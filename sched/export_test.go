@@ -7,7 +7,9 @@ import (
 	"github.com/braid/braid/internal/plan"
 )
 
-func (s *Scheduler) programOf(g *graph.Graph) *program {
+func (s *Scheduler) programOf(g *graph.Graph) *program { return s.bindingOf(g).program.Load() }
+
+func (s *Scheduler) bindingOf(g *graph.Graph) *binding {
 	frozen, err := (*dag.Graph)(g).Freeze()
 	if err != nil {
 		panic(err)
@@ -16,7 +18,19 @@ func (s *Scheduler) programOf(g *graph.Graph) *program {
 	if err != nil {
 		panic(err)
 	}
-	return b.program.Load()
+	return b
+}
+
+// LoweredBodies returns how many bodies of g's own tasks have been lowered.
+func (s *Scheduler) LoweredBodies(g *graph.Graph) (n int) {
+	for _, bodies := range s.bindingOf(g).bodies {
+		for _, body := range bodies {
+			if body != nil && body.program.Load().replay != nil {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 // Lowered returns how many segments of g's next run are CUDA Graphs.
@@ -35,3 +49,14 @@ func (s *Scheduler) AwaitLowering() { s.background.Wait() }
 
 // Platform returns the scheduler's platform.
 func (s *Scheduler) Platform() *gpu.Platform { return (*gpu.Platform)(s.platform) }
+
+// Replays returns how many of g's segments have been launched as CUDA Graphs since it was last asked, at most once each.
+func (s *Scheduler) Replays(g *graph.Graph) (n int) {
+	for i := range s.programOf(g).segments {
+		if state := s.programOf(g).spare; state != nil && state.segments[i].end.Event != 0 {
+			state.segments[i].end.Event = 0
+			n++
+		}
+	}
+	return n
+}

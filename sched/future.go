@@ -13,7 +13,8 @@ import (
 
 // Future returns the future of one of the graph's tasks in this run. It resolves once the task has ended: at
 // once if the task is watched, and otherwise no later than the run. A task that never started has an error
-// that is [ErrSkipped], and one that is not in the graph has failed already.
+// that is [ErrSkipped], and one that is not in the graph has failed already. The bodies of If and While count as
+// part of the graph.
 func (r *Run) Future(t *graph.Task) *event.Future { return (*event.Future)(r.future((*dag.Task)(t))) }
 
 func (r *Run) future(t *dag.Task) *core.Future {
@@ -25,26 +26,37 @@ func (r *Run) future(t *dag.Task) *core.Future {
 	}
 	task, ok := r.graph.Index(t)
 	if !ok {
+		if path := r.graph.PathTo(t); path != nil {
+			return r.innerFuture(path)
+		}
 		return core.Resolved(fmt.Errorf("task %q is not in the run's graph", t.Name()))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := r.futures[task]
 	if f == nil {
-		if r.futures == nil {
-			r.futures = map[int32]*core.Future{}
-		}
 		f = core.NewFuture((*runGuard)(r))
-		r.futures[task] = f
-		if r.settle(task); !f.Ready() {
-			r.watchContext()
-		}
+		r.follow(task, f)
 	}
 	return f
 }
 
+// follow makes f the future of a task. The caller holds r.mu.
+func (r *Run) follow(task int32, f *core.Future) {
+	if r.futures == nil {
+		r.futures = map[int32]*core.Future{}
+	}
+	r.futures[task] = f
+	if r.settle(task); !f.Ready() {
+		r.watchContext()
+	}
+}
+
 // settle resolves a task's future, if it has one and its outcome is known. The caller holds r.mu.
 func (r *Run) settle(task int32) {
+	if r.inner != nil {
+		r.settleBranch(task)
+	}
 	if len(r.futures) == 0 {
 		return
 	}
@@ -59,6 +71,11 @@ func (r *Run) settleAll() {
 	for task := range r.futures {
 		r.settle(task)
 	}
+	if r.inner != nil {
+		for task := range r.inner.branches {
+			r.settleBranch(task)
+		}
+	}
 }
 
 func (r *Run) outcome(task int32) (known bool, err error) {
@@ -69,13 +86,20 @@ func (r *Run) outcome(task int32) (known bool, err error) {
 		}
 		return r.phase == ended, nil
 	}
-	end := r.program.Ends[task]
-	waits, failure := state.waits[end.Unit], state.failures[task]
+	place := r.program.Places[task]
+	waits, failure := state.waits[place.Unit], state.failures[task]
 	switch {
 	case failure != nil && !r.mayStillRun(task, waits):
 		return true, failure
-	case end.Node != plan.None && waits <= released:
-		return r.nodeOutcome(end, task)
+	case place.Node != plan.None && waits <= released:
+		known, err = r.nodeOutcome(place, task)
+		epilogue, ok := r.program.Epilogues[task]
+		if !known || err != nil || !ok {
+			return known, err
+		}
+		waits = state.waits[epilogue]
+	}
+	switch {
 	case waits == succeeded:
 		return true, nil
 	case waits == released || r.err == nil:
@@ -86,7 +110,7 @@ func (r *Run) outcome(task int32) (known bool, err error) {
 
 // mayStillRun reports whether a failed closure's work may still be on the device.
 func (r *Run) mayStillRun(task, waits int32) bool {
-	return r.binding.tasks[task].role == deviceFunc && waits == released
+	return r.binding.tasks[task].role.callsUser() && waits == released
 }
 
 // nodeOutcome is outcome for a node whose segment has been released.

@@ -39,6 +39,7 @@ func runUntilReplayed(t testing.TB, s *sched.Scheduler, g *graph.Graph) (runs in
 	gputest.Eventually(t, "the graph is lowered", func() bool {
 		require.NoError(t, run(t, s, g))
 		runs++
+		s.AwaitLowering()
 		return s.Lowered(g) > 0
 	})
 	return runs

@@ -9,6 +9,7 @@ import (
 
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/plan"
 )
 
 // briefLoad is the most work that may be outstanding on a device for a goroutine that must not block to add
@@ -21,13 +22,21 @@ type pool struct {
 	size   int
 	parts  *semaphore.Weighted // of large transfers
 
-	openMu   sync.Mutex // held while the streams are made
+	openMu   sync.Mutex // held while streams are made; guards all, priority and spare
+	all      []*core.Stream
+	priority int // of the urgent streams
+	spare    spareMemory
 	loss     loss
 	promised sync.RWMutex // read-locked from tryBorrow to enqueued
 
-	mu      sync.Mutex // guards the rest, and the streams' users
+	mu               sync.Mutex // guards the rest, and the streams' users; their lists change under both locks
+	ordinary, urgent streamSet
+	load             int
+}
+
+// streamSet is streams of one priority.
+type streamSet struct {
 	streams []*pooledStream
-	load    int
 	turn    int
 }
 
@@ -35,6 +44,9 @@ type pooledStream struct {
 	*core.Stream
 	users int
 }
+
+// demand is how many lanes of each kind a segment has.
+type demand struct{ ordinary, urgent int }
 
 func newPool(d *core.Device, size int) *pool {
 	return &pool{device: d, size: size, parts: semaphore.NewWeighted(partsPerDevice)}
@@ -44,20 +56,64 @@ func newPool(d *core.Device, size int) *pool {
 func (p *pool) open() error {
 	p.openMu.Lock()
 	defer p.openMu.Unlock()
-	for i := len(p.streams); i < p.size; i++ {
-		s, err := p.device.NewStream(core.StreamOptions{Name: fmt.Sprint("braid ", i), Lent: true})
+	return p.grow(&p.ordinary, p.size-len(p.urgent.streams), 0)
+}
+
+// setAside gives a share of the pool to urgent tasks, once there are any. A stream's priority is fixed, so new
+// streams take the place of ordinary ones, which get no more work.
+func (p *pool) setAside() error {
+	p.openMu.Lock()
+	defer p.openMu.Unlock()
+	share := plan.UrgentShare(p.size)
+	if len(p.urgent.streams) == share {
+		return nil
+	}
+	err := p.device.Call(func(c driver.Calls) (err error) {
+		_, p.priority, err = c.PriorityRange()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	p.ordinary = streamSet{streams: p.ordinary.streams[:min(len(p.ordinary.streams), p.size-share)]}
+	p.mu.Unlock()
+	return p.grow(&p.urgent, share, p.priority)
+}
+
+func (p *pool) urgentPriority() int {
+	p.openMu.Lock()
+	defer p.openMu.Unlock()
+	return p.priority
+}
+
+func (p *pool) grow(set *streamSet, size, priority int) error {
+	for len(set.streams) < size {
+		s, err := p.device.NewStream(core.StreamOptions{Name: fmt.Sprint("braid ", len(p.all)), Priority: priority, Lent: true})
 		if err != nil {
 			return err
 		}
 		p.mu.Lock()
-		p.streams = append(p.streams, &pooledStream{Stream: s})
+		p.all, set.streams = append(p.all, s), append(set.streams, &pooledStream{Stream: s})
 		p.mu.Unlock()
 	}
 	return nil
 }
 
+// spareMemory returns the memory for placeholders, which it allocates on first use.
+func (p *pool) spareMemory() (_ *spareMemory, err error) {
+	p.openMu.Lock()
+	defer p.openMu.Unlock()
+	for kind := range p.spare {
+		if p.spare[kind] == nil && err == nil {
+			p.spare[kind], err = core.Alloc[byte](p.device, driver.MemoryKind(kind), spareBytes)
+		}
+	}
+	return &p.spare, err
+}
+
 // borrow appends a stream for each lane, for a goroutine that may block while it enqueues so much load.
-func (p *pool) borrow(into []*pooledStream, lanes, load int) []*pooledStream {
+func (p *pool) borrow(into []*pooledStream, lanes demand, load int) []*pooledStream {
 	p.mu.Lock()
 	into = p.take(into, lanes, load)
 	mayFill := p.load > briefLoad
@@ -72,7 +128,7 @@ func (p *pool) borrow(into []*pooledStream, lanes, load int) []*pooledStream {
 
 // tryBorrow is borrow for a goroutine that must not block. It refuses unless there is room, which is then
 // the caller's until it calls enqueued.
-func (p *pool) tryBorrow(into []*pooledStream, lanes, load int) ([]*pooledStream, bool) {
+func (p *pool) tryBorrow(into []*pooledStream, lanes demand, load int) ([]*pooledStream, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.load+load > briefLoad || p.device.Stalled() || !p.promised.TryRLock() {
@@ -83,15 +139,25 @@ func (p *pool) tryBorrow(into []*pooledStream, lanes, load int) ([]*pooledStream
 
 func (p *pool) enqueued() { p.promised.RUnlock() }
 
-// take gives lanes idle streams, and would rather they share those with each other than queue behind another
-// segment's work. The caller holds p.mu.
-func (p *pool) take(into []*pooledStream, lanes, load int) []*pooledStream {
+// take appends the ordinary lanes' streams, and then the urgent ones'. The caller holds p.mu.
+func (p *pool) take(into []*pooledStream, lanes demand, load int) []*pooledStream {
 	p.load += load
-	for _, s := range p.streams {
+	into = p.ordinary.take(into, lanes.ordinary)
+	if lanes.urgent > 0 {
+		into = append(into, p.urgent.take(into[len(into):], lanes.urgent)...)
+	}
+	return into
+}
+
+// take gives lanes idle streams, and would rather they share those with each other than queue behind another
+// segment's work. into is empty.
+func (set *streamSet) take(into []*pooledStream, lanes int) []*pooledStream {
+	for _, s := range set.streams {
+		if len(into) == lanes {
+			break
+		}
 		if s.users == 0 {
-			if into = append(into, s); len(into) == lanes {
-				break
-			}
+			into = append(into, s)
 		}
 	}
 	idle := len(into)
@@ -103,7 +169,7 @@ func (p *pool) take(into []*pooledStream, lanes, load int) []*pooledStream {
 		if idle > 0 {
 			s = into[lane%idle]
 		} else {
-			s = p.leastUsed()
+			s = set.leastUsed()
 		}
 		s.users++
 		into = append(into, s)
@@ -112,15 +178,15 @@ func (p *pool) take(into []*pooledStream, lanes, load int) []*pooledStream {
 }
 
 // leastUsed takes equals in turn. A stream that is stuck behind a long kernel gathers users, and is avoided.
-func (p *pool) leastUsed() *pooledStream {
-	best := p.turn
-	for i := range p.streams {
-		if at := (p.turn + i) % len(p.streams); p.streams[at].users < p.streams[best].users {
+func (set *streamSet) leastUsed() *pooledStream {
+	best := set.turn
+	for i := range set.streams {
+		if at := (set.turn + i) % len(set.streams); set.streams[at].users < set.streams[best].users {
 			best = at
 		}
 	}
-	p.turn = (best + 1) % len(p.streams)
-	return p.streams[best]
+	set.turn = (best + 1) % len(set.streams)
+	return set.streams[best]
 }
 
 // giveBack undoes a borrow, once the work has ended.
@@ -141,8 +207,13 @@ func (p *pool) giveBack(streams []*pooledStream, load int) {
 // close releases the streams, which nobody uses any more.
 func (p *pool) close() error {
 	var err error
-	for _, s := range p.streams {
+	for _, s := range p.all {
 		err = errors.Join(err, s.Close())
+	}
+	for _, b := range p.spare {
+		if b != nil {
+			err = errors.Join(err, b.Free())
+		}
 	}
 	return err
 }

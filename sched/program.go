@@ -13,8 +13,10 @@ type program struct {
 	*plan.Plan
 	segments []segment
 	ports    []estimate
-	replay   *replay   // nil until the graph is lowered
-	spare    *progress // from the last run, if that succeeded
+	limited  map[int32]int32 // the task of each unit that needs places in limits
+	captures *captures       // nil unless its runs are to capture closures
+	replay   *replay         // nil until the graph is lowered
+	spare    *progress       // from the last run, if that succeeded
 }
 
 // segment is a plan's segment, with what the scheduler knows of it.
@@ -22,6 +24,7 @@ type segment struct {
 	*plan.Segment
 	pool    *pool
 	uploads []int32 // the tasks to stage first
+	lates   []int32 // its Late tasks, in order
 	// load is how many places it takes in a launch queue.
 	load int
 	// brief is set if enqueueing it is quick, and runs no user code.
@@ -30,6 +33,8 @@ type segment struct {
 	upstream []*pool
 	lowered  *lowered // nil if it runs on streams
 	end      estimate // of a replay
+	// astray is set if a Late task's last choice did not fit its node.
+	astray bool
 	// long is set if the segment took long the last time, or has never run.
 	long bool
 }
@@ -44,25 +49,48 @@ func (b *binding) newProgram(p *plan.Plan) *program {
 	prog := &program{Plan: p, segments: make([]segment, len(p.Segments)), ports: make([]estimate, len(p.Ports))}
 	for i, planned := range p.Segments {
 		s := &prog.segments[i]
-		*s = segment{Segment: planned, pool: b.scheduler.pools[planned.Device], load: len(planned.Steps), long: true}
-		staged := 0
+		*s = segment{Segment: planned, pool: b.scheduler.pools[planned.Device], long: true}
 		for _, node := range planned.Nodes {
-			if node.Task == plan.None {
-				continue
-			}
-			switch t := &b.tasks[node.Task]; t.role {
-			case deviceFunc:
-				s.load += driver.QueueDepth // it may enqueue any amount
-			case stagedUpload:
-				s.uploads, staged = append(s.uploads, node.Task), staged+t.Work.Op.Bytes
+			switch {
+			case node.Task == plan.None:
+			case b.tasks[node.Task].role == stagedUpload:
+				s.uploads = append(s.uploads, node.Task)
+			case b.tasks[node.Task].role == deviceLate:
+				s.lates = append(s.lates, node.Task)
 			}
 		}
-		s.brief = s.load <= briefSteps && staged <= briefBytes
+		b.weigh(s)
+	}
+	for task := range b.tasks {
+		if len(b.tasks[task].Limits) > 0 {
+			if prog.limited == nil {
+				prog.limited = map[int32]int32{}
+			}
+			prog.limited[p.Places[task].Unit] = int32(task)
+		}
 	}
 	if len(b.pools) > 1 {
 		prog.findUpstream(b.pools)
 	}
 	return prog
+}
+
+// weigh sets a segment's load and brief.
+func (b *binding) weigh(s *segment) {
+	s.load = len(s.Steps)
+	for _, node := range s.Nodes {
+		if node.Task == plan.None {
+			continue
+		}
+		if role := b.tasks[node.Task].role; role == deviceLate || role == deviceFunc && s.lowered == nil {
+			s.load += driver.QueueDepth // it may enqueue any amount
+		}
+	}
+	staged := 0
+	for _, task := range s.uploads {
+		staged += b.tasks[task].Work.Op.Bytes
+	}
+	s.brief = s.load <= briefSteps && staged <= briefBytes
 }
 
 // findUpstream errs on the safe side: a segment that waits for any other depends on all other devices.
@@ -93,7 +121,10 @@ type progress struct {
 	segments []flight
 	ports    []portState
 	failures map[int32]error // by task
+	holds    map[int32]*hold // by unit
 	stage    driver.Memory   // set before any unit starts
+	choices  []choice        // by Late task. Each belongs to whoever carries that task out
+	scratch  runScratch      // it has a lock of its own
 }
 
 // What becomes of a unit's waits once they have run down.
@@ -130,10 +161,13 @@ type portState struct {
 	ended bool       // and well
 }
 
-func (p *program) takeProgress() *progress {
+func (p *program) takeProgress(lates int32) *progress {
 	state := p.spare
 	if p.spare = nil; state == nil {
-		state = &progress{waits: make([]int32, len(p.Units)), segments: make([]flight, len(p.Segments)), ports: make([]portState, len(p.Ports))}
+		state = &progress{
+			waits: make([]int32, len(p.Units)), segments: make([]flight, len(p.Segments)), ports: make([]portState, len(p.Ports)),
+			choices: make([]choice, lates),
+		}
 	}
 	copy(state.waits, p.Waits)
 	return state

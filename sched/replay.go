@@ -26,14 +26,17 @@ const (
 
 // warmUp decides when a graph is lowered.
 type warmUp struct {
-	runs     int
-	due      int // the run after which to try, less replayAfter
-	putOff   time.Time
-	underWay atomic.Bool // it stays set after a success
+	runs      int
+	due       int // the run after which to try, less replayAfter
+	putOff    time.Time
+	replanned bool        // the program may no longer have the first plan
+	underWay  atomic.Bool // it stays set after a success
 }
 
-// replay owns the handles that a lowered program needs. It must not refer to the graph, whose collection
-// releases it.
+// handles are kept for a graph. They must not refer to it, since its collection releases them.
+type handles interface{ release() }
+
+// replay owns the handles that a lowered program needs.
 type replay struct {
 	segments    []*lowered
 	stage       driver.Memory // whose address the copy nodes hold
@@ -47,6 +50,12 @@ type lowered struct {
 	needs   []int32 // ports to wait for first
 	last    int32   // the port that ends with the graph, or plan.None
 	records []record
+	lates   []lateNode // as in the segment
+}
+
+type lateNode struct {
+	handle   driver.Node
+	disabled bool
 }
 
 // record is a port that has a node of its own.
@@ -55,7 +64,12 @@ type record struct {
 	mark core.Mark
 }
 
-// considerReplay is called by each run that succeeds, and starts lowering the graph when that is due.
+// undecided reports whether lowering has yet to begin. Only the graph's active run may ask.
+func (b *binding) undecided() bool {
+	return !b.warmUp.underWay.Load() && b.program.Load().captures == nil
+}
+
+// considerReplay is called by each run that succeeds, and takes the next step of lowering when that is due.
 func (b *binding) considerReplay() {
 	s, w := b.scheduler, &b.warmUp
 	if !s.config.replay || len(b.pools) == 0 || w.underWay.Load() {
@@ -64,16 +78,25 @@ func (b *binding) considerReplay() {
 	if w.runs++; w.runs < replayAfter+w.due || b.shouldPutOff() {
 		return
 	}
-	w.due = 2 * w.runs // in case this try fails
+	if prog := b.program.Load(); prog.captures != nil {
+		if complete, hopeless := prog.captures.state(b); hopeless {
+			s.letGo(prog.captures)
+			prog.captures = nil
+		} else if !complete {
+			return
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed {
 		w.underWay.Store(true)
 		s.background.Go(func() {
 			// Streams still work, so a failure is nobody's error. A fault reaches the runs through the device.
-			if b.lower() != nil {
-				w.underWay.Store(false)
+			done, err := b.lower()
+			if err != nil {
+				w.due = 2 * w.runs
 			}
+			w.underWay.Store(done)
 		})
 	}
 }
@@ -91,42 +114,58 @@ func (b *binding) shouldPutOff() bool {
 	return false
 }
 
-// lower makes a program whose segments are CUDA Graphs where they can be, for later runs to use.
-func (b *binding) lower() (err error) {
-	s, r := b.scheduler, new(replay)
-	prog := b.newProgram(b.replayPlan())
-	prog.replay = r
-	if b.staging.bytes > 0 {
-		if r.stage, err = b.staging.device.BorrowPinned(b.staging.bytes); err != nil {
-			return err
-		}
-		r.stageDevice = b.staging.device
+// lower gives later runs a program whose segments are CUDA Graphs where they can be. If that needs captures, it
+// first gives them a program that makes those, and is not done.
+func (b *binding) lower() (done bool, err error) {
+	if current := b.program.Load(); current.captures != nil {
+		err = b.instantiate(b.newProgram(current.Plan), current.captures)
+		return err == nil, err
 	}
-	s.platform.Briefly(func() { err = b.lowerSegments(prog) })
-	if err != nil || len(r.segments) == 0 {
-		r.release()
+	prog := b.newProgram(b.replayPlan())
+	if prog.captures, err = b.prepareCaptures(prog); prog.captures != nil {
+		b.keep(prog.captures)
+		b.program.Store(prog)
+		return false, nil
+	}
+	if err == nil {
+		err = b.instantiate(prog, nil)
+	}
+	return err == nil, err
+}
+
+func (b *binding) instantiate(prog *program, captures *captures) (err error) {
+	l := &lowering{binding: b, prog: prog, captures: captures, replay: new(replay), spare: map[*pool]*spareMemory{}}
+	if err = l.allocate(); err == nil {
+		b.scheduler.platform.Briefly(func() { err = l.lowerSegments() })
+	}
+	if err != nil || len(l.replay.segments) == 0 {
+		l.replay.release()
 		return err
 	}
-
-	s.mu.Lock()
-	s.replays[r] = struct{}{}
-	s.mu.Unlock()
-	runtime.AddCleanup(b, s.collect, r)
+	prog.replay = l.replay
+	b.keep(l.replay)
 	b.program.Store(prog)
 	return nil
 }
 
-// collect releases the replay of a graph that is unreachable, unless Close has.
-func (s *Scheduler) collect(r *replay) {
-	r.segments[0].device.Collected(func() {
-		s.mu.Lock()
-		_, live := s.replays[r]
-		delete(s.replays, r)
-		s.mu.Unlock()
-		if live {
-			r.release()
-		}
-	})
+// keep has h released when the graph is collected or the scheduler is closed.
+func (b *binding) keep(h handles) {
+	s, d := b.scheduler, b.pools[0].device
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.kept[h] = struct{}{}
+	runtime.AddCleanup(b, func(h handles) { d.Collected(func() { s.letGo(h) }) }, h)
+}
+
+// letGo releases h, unless that has been done.
+func (s *Scheduler) letGo(h handles) {
+	s.mu.Lock()
+	_, live := s.kept[h]
+	delete(s.kept, h)
+	s.mu.Unlock()
+	if live {
+		h.release()
+	}
 }
 
 // replayPlan keeps what cannot be replayed apart from what can, if that brings enough into replay.
@@ -140,8 +179,12 @@ func (b *binding) replayPlan() *plan.Plan {
 		return nodes
 	}
 	whole := b.program.Load().Plan
+	if b.lates > 0 || b.warmUp.replanned {
+		whole = b.schedule(false)
+	}
+	b.warmUp.replanned = true
 	for i := range b.tasks {
-		if b.tasks[i].replayable() {
+		if b.tasks[i].role.onHost() || b.tasks[i].replayable() {
 			continue
 		}
 		split := b.schedule(true)
@@ -163,7 +206,7 @@ func (b *binding) worthLowering(s *plan.Segment) bool {
 		switch t := &b.tasks[node.Task]; {
 		case !t.replayable():
 			return false
-		case t.op.Kind == driver.OpLaunch:
+		case t.op.Kind == driver.OpLaunch || t.role == deviceFunc:
 			weight += 2
 		case !t.idle():
 			weight++
@@ -174,59 +217,11 @@ func (b *binding) worthLowering(s *plan.Segment) bool {
 
 func (t *boundTask) idle() bool { return t.role == deviceOp && t.op.Kind == driver.OpNone }
 
-func (b *binding) lowerSegments(prog *program) error {
-	if err := b.hold(); err != nil { // the driver checks the addresses
-		return err
-	}
-	defer b.drop()
-	r := prog.replay
-	for i := range prog.segments {
-		s := &prog.segments[i]
-		if b.scheduler.isClosed() {
-			return errClosed
-		}
-		if !b.worthLowering(s.Segment) {
-			continue
-		}
-		shape := prog.Lower(s.Segment, func(task int32) bool { return b.tasks[task].idle() })
-		s.lowered = &lowered{device: s.pool.device, needs: shape.Needs, last: shape.Last}
-		r.segments = append(r.segments, s.lowered)
-		if err := s.pool.device.Stall(func(c driver.Calls) error { return b.instantiate(c, s.lowered, shape, r.stage) }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *binding) instantiate(c driver.Calls, l *lowered, shape *plan.Lowered, stage driver.Memory) (err error) {
-	nodes := make([]driver.GraphNode, shape.Graph.Len())
-	lanes := make([]core.Lane, max(shape.Chains, 1))
-	for i, item := range shape.Graph.Task {
-		nodes[i].After = shape.Graph.Preds(int32(i))
-		if item == plan.None {
-			continue
-		}
-		it := shape.Items[item]
-		if it.Task != plan.None {
-			nodes[i].Op = b.tasks[it.Task].operation(stage)
-			continue
-		}
-		var event [1]driver.Event
-		if err := l.device.Events(false).Borrow(c, event[:]); err != nil {
-			return err
-		}
-		mark := core.Mark{Event: event[0], Lane: &lanes[it.Chain], Seq: uint64(i)}
-		nodes[i].Record, l.records = event[0], append(l.records, record{it.Port, mark})
-	}
-	l.graph, err = c.NewGraph(nodes)
-	return err
-}
-
 // release gives up the handles. Destroying a CUDA Graph waits for running kernels, so it is put off.
 func (r *replay) release() {
 	for _, l := range r.segments {
 		l.device.PutOff(0, func(c driver.Calls) (err error) {
-			if l.graph != 0 {
+			if l.graph.Exec != 0 {
 				err = c.DestroyGraph(l.graph)
 			}
 			for _, rec := range l.records {

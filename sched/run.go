@@ -18,6 +18,7 @@ type Run struct {
 	ctx       context.Context // Submit's
 	graph     *dag.Frozen     // nil if the graph is invalid
 	binding   *binding        // nil if the run was refused
+	body      *bodyOf         // nil unless it runs the body of an If or a While
 	failed    atomic.Bool     // err is set
 	launched  atomic.Bool     // it has enqueued work
 
@@ -33,6 +34,7 @@ type Run struct {
 	waitsFor  []*Run // the runs that its tasks are waiting for
 	unwatch   func() bool
 	futures   map[int32]*core.Future // by task
+	inner     *innerState            // nil until a body is run or asked about
 
 	// These are set when the run starts. After a success, progress goes back to the program.
 	program    *program
@@ -89,16 +91,28 @@ func (r *Run) admit(g *graph.Graph) (err error) {
 	if err != nil {
 		return err
 	}
+	return r.enlist(b)
+}
+
+// enlist is the part of admit that a body's run needs too.
+func (r *Run) enlist(b *binding) error {
 	if err := b.hold(); err != nil {
 		return err
 	}
 	r.binding = b
 	if !r.scheduler.register(r) {
-		b.drop()
+		drop(b.held)
 		r.binding = nil
 		return errClosed
 	}
 	return nil
+}
+
+// refuse ends a run that was not admitted.
+func (r *Run) refuse(err error) *Run {
+	r.phase, r.err = ended, err
+	r.result.Resolve(err)
+	return r
 }
 
 // join puts the run behind the earlier runs of its graph and those of After, and starts it if there are none.
@@ -195,6 +209,10 @@ func (r *Run) fail(err error) {
 	if r.cancelTask != nil {
 		r.cancelTask(err)
 	}
+	if r.body != nil {
+		r.body.root.cancel(r.body.explain(err)) // a body's lock is taken before its root's
+	}
+	r.withdrawClaims()
 	r.settleAll()
 }
 
@@ -227,7 +245,7 @@ func (r *Run) end() {
 	if wasActive {
 		r.retire()
 	}
-	r.binding.drop()
+	drop(r.binding.held)
 	next := r.binding.queue.remove(r)
 	r.result.Resolve(r.err)
 	waiters := r.waiters

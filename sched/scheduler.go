@@ -31,8 +31,8 @@ type Scheduler struct {
 
 	mu        sync.Mutex // guards the rest, and the links of the list of runs
 	closed    bool
-	runs      *Run // a list of those that have not ended
-	replays   map[*replay]struct{}
+	runs      *Run                 // a list of those that have not ended
+	kept      map[handles]struct{} // for graphs that have not been collected
 	pipelines map[dependent]struct{}
 }
 
@@ -57,7 +57,7 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 	}
 	s := &Scheduler{
 		platform: (*core.Platform)(p), config: config{defaultStreams, true},
-		replays: map[*replay]struct{}{}, pipelines: map[dependent]struct{}{},
+		kept: map[handles]struct{}{}, pipelines: map[dependent]struct{}{},
 	}
 	for _, opt := range opts {
 		opt(&s.config)
@@ -102,9 +102,7 @@ func (s *Scheduler) Submit(ctx context.Context, g *graph.Graph, opts ...RunOptio
 		opt(&r.runConfig)
 	}
 	if err := r.admit(g); err != nil {
-		r.phase, r.err = ended, err
-		r.result.Resolve(err)
-		return r
+		return r.refuse(err)
 	}
 	r.join()
 	return r
@@ -146,15 +144,15 @@ func (s *Scheduler) shutDown() error {
 	s.background.Wait()
 
 	s.mu.Lock()
-	replays, pipelines := s.replays, s.pipelines
-	s.replays, s.pipelines = nil, nil
+	kept, pipelines := s.kept, s.pipelines
+	s.kept, s.pipelines = nil, nil
 	s.mu.Unlock()
 	var err error
 	for p := range pipelines {
 		err = errors.Join(err, p.Close())
 	}
-	for r := range replays {
-		r.release()
+	for h := range kept {
+		h.release()
 	}
 	for _, p := range s.pools {
 		err = errors.Join(err, p.close())

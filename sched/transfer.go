@@ -88,9 +88,14 @@ func (r *Run) stage(t *boundTask) {
 	copy(core.HostBytes(r.progress.stage)[t.offset:], transfer.Host)
 }
 
-func (r *Run) unstage(t *boundTask) {
+// stagedFor returns the slice that a task with an epilogue downloads to, if any, and where the device put the data.
+func (r *Run) stagedFor(t *boundTask) (dst, staged []byte) {
+	if t.role == deviceLate {
+		c := &r.progress.choices[t.late.index]
+		return c.download, core.HostBytes(c.stage)
+	}
 	transfer, _ := t.Work.Transfer()
-	copy(transfer.Host, core.HostBytes(r.progress.stage)[t.offset:])
+	return transfer.Host, core.HostBytes(r.progress.stage)[t.offset:]
 }
 
 // transfer carries out a large upload or download, and waits for it.
@@ -120,7 +125,7 @@ func (p *pool) transferPart(ctx context.Context, part core.Transfer) error {
 	}
 	defer p.parts.Release(1)
 	const load = 8 // its copies and their events
-	streams := p.borrow(nil, 1, load)
+	streams := p.borrow(nil, demand{ordinary: 1}, load)
 	defer p.giveBack(streams, load)
 	return streams[0].Transfer(part, true)
 }

@@ -40,7 +40,16 @@ const (
 	jitErrorLogSize = 6 // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
 
 	funcMaxDynamicShared = 8 // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+
+	attributePriority = 8 // CU_LAUNCH_ATTRIBUTE_PRIORITY
+	useNodePriority   = 8 // CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY
 )
+
+// attributeValue is CUlaunchAttributeValue, a union.
+type attributeValue struct {
+	priority int32
+	_        [60]byte
+}
 
 // memLocation is CUmemLocation.
 type memLocation struct{ kind, id int32 }

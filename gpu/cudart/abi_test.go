@@ -132,7 +132,7 @@ func TestSymbolVersionsAndCallsMatchTheHeaders(t *testing.T) {
 		for name, n := range map[string]int{
 			"cuGetErrorName": 2, "cuGetErrorString": 2, "cuMemsetD8Async": 4, "cuMemsetD16Async": 4, "cuMemsetD32Async": 4,
 			"cuGraphAddEmptyNode": 4, "cuGraphAddEventRecordNode": 5, "cuGraphAddKernelNode": 5, "cuGraphAddMemcpyNode": 6,
-			"cuGraphAddMemsetNode": 6, "cuIpcOpenEventHandle": 2,
+			"cuGraphAddMemsetNode": 6, "cuGraphAddChildGraphNode": 5, "cuIpcOpenEventHandle": 2,
 		} {
 			counts[name] = []int{n}
 		}

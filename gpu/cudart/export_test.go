@@ -46,6 +46,7 @@ func Layouts() map[string]uintptr {
 			all["offsetof("+name+", "+field+")"] = offset
 		}
 	}
+	add("CUlaunchAttributeValue", unsafe.Sizeof(attributeValue{}), map[string]uintptr{"priority": unsafe.Offsetof(attributeValue{}.priority)})
 	add("CUmemLocation", unsafe.Sizeof(location), map[string]uintptr{"type": unsafe.Offsetof(location.kind), "id": unsafe.Offsetof(location.id)})
 	add("CUmemPoolProps", unsafe.Sizeof(pool), map[string]uintptr{"allocType": unsafe.Offsetof(pool.allocType), "location": unsafe.Offsetof(pool.location)})
 	add("CUmemAccessDesc", unsafe.Sizeof(access), map[string]uintptr{"location": unsafe.Offsetof(access.location), "flags": unsafe.Offsetof(access.flags)})

@@ -5,75 +5,83 @@ package cudart
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/braid/braid/internal/driver"
 )
 
-func (c *context) NewGraph(nodes []driver.GraphNode) (driver.Graph, error) {
-	var graph uintptr
-	if err := c.call(cuGraphCreate, uintptr(unsafe.Pointer(&graph)), 0); err != nil {
-		return 0, err
+func (c *context) NewGraph(nodes []driver.GraphNode) (g driver.Graph, err error) {
+	if err := c.call(cuGraphCreate, uintptr(unsafe.Pointer(&g.Source)), 0); err != nil {
+		return driver.Graph{}, err
 	}
-	exec, err := c.instantiate(graph, nodes)
-	// The executable does not need the graph that it came from.
-	if err := errors.Join(err, c.call(cuGraphDestroy, graph)); err != nil {
-		if exec != 0 {
-			err = errors.Join(err, c.DestroyGraph(exec))
-		}
-		return 0, err
+	g.Exec, err = c.instantiate(g.Source, nodes)
+	// The executable needs the graph that it came from only to name the nodes of an update.
+	if err == nil && !slices.ContainsFunc(nodes, func(n driver.GraphNode) bool { return n.Updatable }) {
+		err, g.Source = c.call(cuGraphDestroy, g.Source), 0
 	}
-	return exec, nil
+	if err != nil {
+		return driver.Graph{}, errors.Join(err, c.DestroyGraph(g))
+	}
+	return g, nil
 }
 
-func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (driver.Graph, error) {
-	handles := make([]uintptr, len(nodes))
-	var after []uintptr
-	for i, n := range nodes {
+func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uintptr, err error) {
+	var after []driver.Node
+	var flags uintptr
+	for i := range nodes {
+		n := &nodes[i]
 		after = after[:0]
 		for _, a := range n.After {
-			after = append(after, handles[a])
+			after = append(after, nodes[a].Handle)
 		}
-		if err := c.addNode(&handles[i], graph, after, n); err != nil {
+		if err := c.addNode(graph, after, n); err != nil {
 			return 0, err
 		}
+		if n.Priority == 0 {
+			continue
+		}
+		if flags = useNodePriority; n.Op != nil && n.Op.Kind == driver.OpLaunch {
+			value := attributeValue{priority: int32(n.Priority)}
+			if err := c.call(cuGraphKernelNodeSetAttribute, uintptr(n.Handle), attributePriority, uintptr(unsafe.Pointer(&value))); err != nil {
+				return 0, err
+			}
+		}
 	}
-	var exec driver.Graph
-	err := c.call(cuGraphInstantiateWithFlags, uintptr(unsafe.Pointer(&exec)), graph, 0)
+	err = c.call(cuGraphInstantiateWithFlags, uintptr(unsafe.Pointer(&exec)), graph, flags)
 	return exec, err
 }
 
-func (c *context) addNode(node *uintptr, graph uintptr, after []uintptr, n driver.GraphNode) error {
+func (c *context) addNode(graph uintptr, after []driver.Node, n *driver.GraphNode) error {
 	// Every cuGraphAdd function starts with the same four parameters, and ignores those that it lacks.
 	add := func(s symbol, params unsafe.Pointer, last uintptr) error {
-		var deps *uintptr
+		var deps *driver.Node
 		if len(after) > 0 {
 			deps = &after[0]
 		}
-		return c.call(s, uintptr(unsafe.Pointer(node)), graph, uintptr(unsafe.Pointer(deps)), uintptr(len(after)), uintptr(params), last)
+		return c.call(s, uintptr(unsafe.Pointer(&n.Handle)), graph, uintptr(unsafe.Pointer(deps)), uintptr(len(after)), uintptr(params), last)
 	}
 	op := n.Op
 	switch {
 	case n.Record != 0:
 		return add(cuGraphAddEventRecordNode, hostPointer(driver.Ptr(n.Record)), 0)
+	case n.Capture != 0:
+		return add(cuGraphAddChildGraphNode, hostPointer(driver.Ptr(n.Capture)), 0)
 	case op == nil:
 		return add(cuGraphAddEmptyNode, nil, 0)
 	case op.Kind == driver.OpLaunch:
 		return add(cuGraphAddKernelNode, unsafe.Pointer(kernelParams(op)), 0)
 	case op.Kind == driver.OpCopy:
-		return add(cuGraphAddMemcpyNode, unsafe.Pointer(&copyNodeParams{
-			src:   copyEnd{memoryType: memoryTypeUnified, device: uintptr(op.Src)},
-			dst:   copyEnd{memoryType: memoryTypeUnified, device: uintptr(op.Dst)},
-			width: uintptr(op.Bytes), height: 1, depth: 1,
-		}), c.ctx)
+		return add(cuGraphAddMemcpyNode, unsafe.Pointer(copyParams(op)), c.ctx)
 	case op.Kind == driver.OpFill:
-		return add(cuGraphAddMemsetNode, unsafe.Pointer(&memsetNodeParams{
-			dst: uintptr(op.Dst), value: op.Value, elementSize: uint32(op.Width),
-			width: uintptr(op.Bytes / int(op.Width)), height: 1,
-		}), c.ctx)
+		return add(cuGraphAddMemsetNode, unsafe.Pointer(memsetParams(op)), c.ctx)
 	default:
-		return fmt.Errorf("work of kind %d cannot be part of a CUDA Graph", op.Kind)
+		return notANode(op)
 	}
+}
+
+func notANode(op *driver.Op) error {
+	return fmt.Errorf("work of kind %d cannot be part of a CUDA Graph", op.Kind)
 }
 
 func kernelParams(op *driver.Op) *kernelNodeParams {
@@ -85,4 +93,72 @@ func kernelParams(op *driver.Op) *kernelNodeParams {
 	return p
 }
 
-func (c *context) DestroyGraph(g driver.Graph) error { return c.call(cuGraphExecDestroy, uintptr(g)) }
+func copyParams(op *driver.Op) *copyNodeParams {
+	return &copyNodeParams{
+		src:   copyEnd{memoryType: memoryTypeUnified, device: uintptr(op.Src)},
+		dst:   copyEnd{memoryType: memoryTypeUnified, device: uintptr(op.Dst)},
+		width: uintptr(op.Bytes), height: 1, depth: 1,
+	}
+}
+
+func memsetParams(op *driver.Op) *memsetNodeParams {
+	return &memsetNodeParams{
+		dst: uintptr(op.Dst), value: op.Value, elementSize: uint32(op.Width),
+		width: uintptr(op.Bytes / int(op.Width)), height: 1,
+	}
+}
+
+func (c *context) UpdateNode(g driver.Graph, n driver.Node, op *driver.Op) error {
+	switch op.Kind {
+	case driver.OpLaunch:
+		return c.call(cuGraphExecKernelNodeSetParams, g.Exec, uintptr(n), uintptr(unsafe.Pointer(kernelParams(op))))
+	case driver.OpCopy:
+		return c.call(cuGraphExecMemcpyNodeSetParams, g.Exec, uintptr(n), uintptr(unsafe.Pointer(copyParams(op))), c.ctx)
+	case driver.OpFill:
+		return c.call(cuGraphExecMemsetNodeSetParams, g.Exec, uintptr(n), uintptr(unsafe.Pointer(memsetParams(op))), c.ctx)
+	default:
+		return notANode(op)
+	}
+}
+
+func (c *context) EnableNode(g driver.Graph, n driver.Node, on bool) error {
+	var enabled uintptr
+	if on {
+		enabled = 1
+	}
+	return c.call(cuGraphNodeSetEnabled, g.Exec, uintptr(n), enabled)
+}
+
+func (c *context) DestroyGraph(g driver.Graph) (err error) {
+	if g.Exec != 0 {
+		err = c.call(cuGraphExecDestroy, g.Exec)
+	}
+	if g.Source != 0 {
+		err = errors.Join(err, c.call(cuGraphDestroy, g.Source))
+	}
+	return err
+}
+
+// BeginCapture uses the relaxed mode, in which a capture forbids nothing to other code.
+func (c *context) BeginCapture(s driver.Stream) error {
+	return c.call(cuStreamBeginCapture, uintptr(s), captureRelaxed)
+}
+
+func (c *context) EndCapture(s driver.Stream) (captured driver.Capture, err error) {
+	if err := c.call(cuStreamEndCapture, uintptr(s), uintptr(unsafe.Pointer(&captured))); err != nil {
+		return 0, err
+	}
+	// Some captures, such as one that allocates, cannot be a node. Only a trial tells.
+	var trial uintptr
+	if err = c.call(cuGraphCreate, uintptr(unsafe.Pointer(&trial)), 0); err == nil {
+		err = errors.Join(c.addNode(trial, nil, &driver.GraphNode{Capture: captured}), c.call(cuGraphDestroy, trial))
+	}
+	if err != nil {
+		return 0, errors.Join(err, c.DestroyCapture(captured))
+	}
+	return captured, nil
+}
+
+func (c *context) DestroyCapture(captured driver.Capture) error {
+	return c.call(cuGraphDestroy, uintptr(captured))
+}

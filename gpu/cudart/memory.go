@@ -53,9 +53,7 @@ func (c *context) Alloc(kind driver.MemoryKind, bytes int) (driver.Memory, error
 	case c.pool == 0:
 		err = c.call(cuMemAlloc, uintptr(unsafe.Pointer(&m.Addr)), uintptr(bytes))
 	default:
-		m.Stalls = false
-		err = c.call(cuMemAllocFromPoolAsync, uintptr(unsafe.Pointer(&m.Addr)), uintptr(bytes), c.pool, uintptr(c.poolStream))
-		if err == nil {
+		if m, err = c.AllocOn(c.poolStream, bytes); err == nil {
 			// This orders every stream after the allocation. The pool's stream runs no work, so it is quick.
 			if err = c.SyncStream(c.poolStream); err != nil {
 				err = errors.Join(err, c.Free(m))
@@ -68,6 +66,19 @@ func (c *context) Alloc(kind driver.MemoryKind, bytes int) (driver.Memory, error
 	return m, err
 }
 
+func (c *context) AllocOn(s driver.Stream, bytes int) (driver.Memory, error) {
+	if c.pool == 0 {
+		return c.Alloc(driver.DeviceMemory, bytes)
+	}
+	m := driver.Memory{Bytes: bytes}
+	err := c.call(cuMemAllocFromPoolAsync, uintptr(unsafe.Pointer(&m.Addr)), uintptr(bytes), c.pool, uintptr(s))
+	return m, err
+}
+
+func (c *context) FreeOn(s driver.Stream, m driver.Memory) error {
+	return c.call(cuMemFreeAsync, uintptr(m.Addr), uintptr(s))
+}
+
 // hostPointer views an address outside Go's heap as a pointer.
 func hostPointer(p driver.Ptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&p)) }
 
@@ -78,7 +89,7 @@ func (c *context) Free(m driver.Memory) error {
 	case m.Stalls:
 		return c.call(cuMemFree, uintptr(m.Addr))
 	default:
-		return c.call(cuMemFreeAsync, uintptr(m.Addr), uintptr(c.poolStream))
+		return c.FreeOn(c.poolStream, m)
 	}
 }
 

@@ -60,7 +60,7 @@ func (c *context) Wait(s driver.Stream, e driver.Event) error {
 }
 
 func (c *context) LaunchGraph(s driver.Stream, g driver.Graph) error {
-	return c.pass(cuGraphLaunch, uintptr(g), uintptr(s))
+	return c.pass(cuGraphLaunch, g.Exec, uintptr(s))
 }
 
 var memsets = [...]symbol{1: cuMemsetD8Async, 2: cuMemsetD16Async, 4: cuMemsetD32Async}

@@ -41,6 +41,8 @@ const (
 	cuStreamSynchronize
 	cuStreamWaitEvent
 	cuStreamDestroy
+	cuStreamBeginCapture
+	cuStreamEndCapture
 	cuThreadExchangeStreamCaptureMode
 	cuEventCreate
 	cuEventRecord
@@ -84,8 +86,14 @@ const (
 	cuGraphAddMemsetNode
 	cuGraphAddEventRecordNode
 	cuGraphAddEmptyNode
+	cuGraphAddChildGraphNode
+	cuGraphKernelNodeSetAttribute
 	cuGraphInstantiateWithFlags
 	cuGraphLaunch
+	cuGraphExecKernelNodeSetParams
+	cuGraphExecMemcpyNodeSetParams
+	cuGraphExecMemsetNodeSetParams
+	cuGraphNodeSetEnabled
 	cuGraphExecDestroy
 	cuGraphDestroy
 	symbolCount
@@ -133,6 +141,8 @@ var symbols = [symbolCount]struct {
 	cuStreamSynchronize:               {"cuStreamSynchronize", 2000, false},
 	cuStreamWaitEvent:                 {"cuStreamWaitEvent", 3020, false},
 	cuStreamDestroy:                   {"cuStreamDestroy", 4000, false},
+	cuStreamBeginCapture:              {"cuStreamBeginCapture", 10010, false},
+	cuStreamEndCapture:                {"cuStreamEndCapture", 10000, false},
 	cuThreadExchangeStreamCaptureMode: {"cuThreadExchangeStreamCaptureMode", 10010, false},
 	cuEventCreate:                     {"cuEventCreate", 2000, false},
 	cuEventRecord:                     {"cuEventRecord", 2000, false},
@@ -176,8 +186,14 @@ var symbols = [symbolCount]struct {
 	cuGraphAddMemsetNode:              {"cuGraphAddMemsetNode", 10000, false},
 	cuGraphAddEventRecordNode:         {"cuGraphAddEventRecordNode", 11010, false},
 	cuGraphAddEmptyNode:               {"cuGraphAddEmptyNode", 10000, false},
+	cuGraphAddChildGraphNode:          {"cuGraphAddChildGraphNode", 10000, false},
+	cuGraphKernelNodeSetAttribute:     {"cuGraphKernelNodeSetAttribute", 11000, false},
 	cuGraphInstantiateWithFlags:       {"cuGraphInstantiateWithFlags", 11040, false},
 	cuGraphLaunch:                     {"cuGraphLaunch", 10000, false},
+	cuGraphExecKernelNodeSetParams:    {"cuGraphExecKernelNodeSetParams", 12000, false},
+	cuGraphExecMemcpyNodeSetParams:    {"cuGraphExecMemcpyNodeSetParams", 10020, false},
+	cuGraphExecMemsetNodeSetParams:    {"cuGraphExecMemsetNodeSetParams", 10020, false},
+	cuGraphNodeSetEnabled:             {"cuGraphNodeSetEnabled", 11060, false},
 	cuGraphExecDestroy:                {"cuGraphExecDestroy", 10000, false},
 	cuGraphDestroy:                    {"cuGraphDestroy", 10000, false},
 }

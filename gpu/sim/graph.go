@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,7 +14,7 @@ type graph struct {
 	device *device
 	nodes  []graphNode
 
-	mu     sync.Mutex // guards the rest
+	mu     sync.Mutex // guards the rest, and the nodes' work and disabled
 	jitter jitter
 	last   *mark // the end of the latest launch
 }
@@ -23,12 +24,31 @@ type graphNode struct {
 	record *event
 	before []int32
 	after  int32 // how many nodes it waits for
+
+	shape    shape // zero unless it is updatable
+	disabled bool
 }
 
-func (d *device) NewGraph(nodes []driver.GraphNode) (driver.Graph, error) {
+// shape is what an update must leave as it is.
+type shape struct {
+	kind     driver.OpKind
+	dst, src driver.MemoryKind
+}
+
+func (d *device) shapeOf(op *driver.Op) shape {
+	kindAt := func(p driver.Ptr) (kind driver.MemoryKind) {
+		if s, ok := d.space.find(p, 0); ok {
+			kind = s.block.kind
+		}
+		return kind
+	}
+	return shape{op.Kind, kindAt(op.Dst), kindAt(op.Src)}
+}
+
+func (d *device) NewGraph(nodes []driver.GraphNode) (none driver.Graph, _ error) {
 	const call = "cuGraphInstantiateWithFlags"
 	if err := d.begin(Call{Name: call}); err != nil {
-		return 0, err
+		return none, err
 	}
 	handle := d.newHandle()
 	g := &graph{device: d, nodes: make([]graphNode, len(nodes)), jitter: newJitter(d.seed, uint64(handle))}
@@ -38,6 +58,8 @@ func (d *device) NewGraph(nodes []driver.GraphNode) (driver.Graph, error) {
 		switch {
 		case n.Record != 0:
 			node.record, err = d.ownEvent(call, n.Record)
+		case n.Capture != 0:
+			node.work, err = d.prepareCapture(call, n.Capture)
 		case n.Op == nil:
 		case n.Op.Replayable():
 			node.work, err = d.prepare(call, n.Op)
@@ -45,17 +67,20 @@ func (d *device) NewGraph(nodes []driver.GraphNode) (driver.Graph, error) {
 			err = refuse(call, driver.CodeInvalidValue, "such work cannot be part of a graph")
 		}
 		if err != nil {
-			return 0, err
+			return none, err
+		}
+		if nodes[i].Handle = driver.Node(i); n.Updatable {
+			node.shape = d.shapeOf(n.Op)
 		}
 		for _, a := range n.After {
 			if int(a) >= i || slices.Contains(lastOf(g.nodes[a].before), int32(i)) {
-				return 0, refuse(call, driver.CodeInvalidValue, "a dependency is repeated, or not an earlier node")
+				return none, refuse(call, driver.CodeInvalidValue, "a dependency is repeated, or not an earlier node")
 			}
 			g.nodes[a].before = append(g.nodes[a].before, int32(i))
 		}
 		node.after = int32(len(n.After))
 	}
-	return driver.Graph(d.graphs.add(handle, g)), nil
+	return driver.Graph{Exec: d.graphs.add(handle, g)}, nil
 }
 
 func lastOf(s []int32) []int32 { return s[max(len(s)-1, 0):] }
@@ -66,7 +91,7 @@ func (d *device) LaunchGraph(on driver.Stream, handle driver.Graph) error {
 	if err != nil {
 		return err
 	}
-	g, err := d.graphs.get(call, uintptr(handle))
+	g, err := d.graphs.get(call, handle.Exec)
 	if err != nil {
 		return err
 	}
@@ -75,6 +100,49 @@ func (d *device) LaunchGraph(on driver.Stream, handle driver.Graph) error {
 	}
 	s.launch(g.launch())
 	return nil
+}
+
+var updateCalls = map[driver.OpKind]string{
+	driver.OpLaunch: "cuGraphExecKernelNodeSetParams", driver.OpCopy: "cuGraphExecMemcpyNodeSetParams", driver.OpFill: "cuGraphExecMemsetNodeSetParams",
+}
+
+func (d *device) UpdateNode(g driver.Graph, n driver.Node, op *driver.Op) error {
+	call := describe(op)
+	call.Name = cmp.Or(updateCalls[op.Kind], call.Name)
+	return d.changeNode(call, g, n, func(node *graphNode) error {
+		work, err := d.prepare(call.Name, op)
+		if err != nil {
+			return err
+		}
+		if d.shapeOf(op) != node.shape {
+			return refuse(call.Name, driver.CodeInvalidValue, "the kind of work or of memory differs from the node's")
+		}
+		node.work = work
+		return nil
+	})
+}
+
+func (d *device) EnableNode(g driver.Graph, n driver.Node, on bool) error {
+	return d.changeNode(Call{Name: "cuGraphNodeSetEnabled"}, g, n, func(node *graphNode) error {
+		node.disabled = !on
+		return nil
+	})
+}
+
+func (d *device) changeNode(call Call, handle driver.Graph, n driver.Node, change func(*graphNode) error) error {
+	if err := d.begin(call); err != nil {
+		return err
+	}
+	g, err := d.graphs.get(call.Name, handle.Exec)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.nodes[n].shape == (shape{}) {
+		return refuse(call.Name, driver.CodeInvalidValue, "the node is not updatable")
+	}
+	return change(&g.nodes[n])
 }
 
 // launch makes the graph's events not ready, and returns the work of one run, which follows the last.
@@ -92,6 +160,8 @@ func (g *graph) launch() func() {
 		steps[i].waiting.Store(n.after)
 		if n.record != nil {
 			steps[i].run = n.record.record()
+		} else if n.disabled {
+			steps[i].run = nil
 		}
 	}
 	previous, end := g.last, newMark()
@@ -125,5 +195,5 @@ func (g *graph) launch() func() {
 }
 
 func (d *device) DestroyGraph(handle driver.Graph) error {
-	return d.graphs.release(d, "cuGraphExecDestroy", uintptr(handle))
+	return d.graphs.release(d, "cuGraphExecDestroy", handle.Exec)
 }

@@ -23,6 +23,7 @@ type block struct {
 	kind   driver.MemoryKind
 	device *device
 	freed  atomic.Bool
+	early  atomic.Bool // its stream has not reached its allocation
 
 	mu    sync.Mutex // guards pages
 	pages []int16    // where each page of managed memory was last prefetched to
@@ -98,17 +99,39 @@ var freeCalls = [...]string{
 }
 
 func (d *device) Alloc(kind driver.MemoryKind, bytes int) (driver.Memory, error) {
-	call := allocCalls[kind]
-	if err := d.begin(Call{Name: call}); err != nil {
+	if err := d.begin(Call{Name: allocCalls[kind]}); err != nil {
 		return driver.Memory{}, err
 	}
+	b, err := d.newBlock(kind, bytes)
+	if err != nil {
+		return driver.Memory{}, err
+	}
+	return b.memory(), nil
+}
+
+func (d *device) AllocOn(on driver.Stream, bytes int) (driver.Memory, error) {
+	s, err := d.stream(Call{Name: allocCalls[driver.DeviceMemory]}, on)
+	if err != nil {
+		return driver.Memory{}, err
+	}
+	b, err := d.newBlock(driver.DeviceMemory, bytes)
+	if err != nil {
+		return driver.Memory{}, err
+	}
+	b.early.Store(true)
+	s.push(func() { b.early.Store(false) })
+	return b.memory(), nil
+}
+
+func (d *device) newBlock(kind driver.MemoryKind, bytes int) (*block, error) {
+	call := allocCalls[kind]
 	if bytes <= 0 {
-		return driver.Memory{}, refuse(call, driver.CodeInvalidValue, "the size is not positive")
+		return nil, refuse(call, driver.CodeInvalidValue, "the size is not positive")
 	}
 	for {
 		used := d.used[kind].Load()
 		if int64(bytes) > d.size-used {
-			return driver.Memory{}, refuse(call, driver.CodeOutOfMemory, "out of memory")
+			return nil, refuse(call, driver.CodeOutOfMemory, "out of memory")
 		}
 		if d.used[kind].CompareAndSwap(used, used+int64(bytes)) {
 			break
@@ -125,7 +148,11 @@ func (d *device) Alloc(kind driver.MemoryKind, bytes int) (driver.Memory, error)
 	d.space.add(b)
 	d.live.allocations.Add(1)
 	d.live.bytes.Add(int64(bytes))
-	return driver.Memory{Addr: b.addr, Host: b.host(), Bytes: bytes, Kind: kind, Stalls: kind != driver.DeviceMemory}, nil
+	return b, nil
+}
+
+func (b *block) memory() driver.Memory {
+	return driver.Memory{Addr: b.addr, Host: b.host(), Bytes: len(b.data), Kind: b.kind, Stalls: b.kind != driver.DeviceMemory}
 }
 
 func (b *block) host() unsafe.Pointer {
@@ -138,16 +165,42 @@ func (b *block) host() unsafe.Pointer {
 func (d *device) Free(m driver.Memory) error {
 	call := freeCalls[m.Kind]
 	err := d.begin(Call{Name: call})
+	b, gone := d.forget(call, m)
+	if gone != nil {
+		return gone
+	}
+	b.spoil()
+	return err
+}
+
+// FreeOn makes the memory's room available at once, as a pool does by ordering its next user after the release.
+func (d *device) FreeOn(on driver.Stream, m driver.Memory) error {
+	call := freeCalls[m.Kind]
+	s, err := d.stream(Call{Name: call}, on)
+	if err != nil {
+		return err
+	}
+	b, err := d.forget(call, m)
+	if err == nil {
+		s.push(b.spoil)
+	}
+	return err
+}
+
+func (d *device) forget(call string, m driver.Memory) (*block, error) {
 	b := d.space.remove(m.Addr)
 	if b == nil {
-		return refuse(call, driver.CodeInvalidValue, "the memory is not allocated")
+		return nil, refuse(call, driver.CodeInvalidValue, "the memory is not allocated")
 	}
-	b.freed.Store(true)
-	repeat(b.data, []byte{poison})
 	b.device.used[b.kind].Add(-int64(len(b.data)))
 	d.live.allocations.Add(-1)
 	d.live.bytes.Add(-int64(len(b.data)))
-	return err
+	return b, nil
+}
+
+func (b *block) spoil() {
+	b.freed.Store(true)
+	repeat(b.data, []byte{poison})
 }
 
 func (d *device) Scrub(m driver.Memory) {

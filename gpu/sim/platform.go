@@ -19,6 +19,7 @@ type platform struct {
 	events     table[*event]
 	modules    table[*device]
 	graphs     table[*graph]
+	captures   table[[]func()]
 
 	// current maps a goroutine that is inside Lend to its device. It stands in for a thread's context.
 	current sync.Map
@@ -27,7 +28,7 @@ type platform struct {
 func newPlatform(b *Backend) *platform {
 	p := &platform{Backend: b}
 	p.streams.live, p.events.live = &b.live.streams, &b.live.events
-	p.modules.live, p.graphs.live = &b.live.modules, &b.live.graphs
+	p.modules.live, p.graphs.live, p.captures.live = &b.live.modules, &b.live.graphs, &b.live.graphs
 	for i := range b.devices {
 		p.devices = append(p.devices, newDevice(p, i))
 	}
@@ -112,14 +113,15 @@ func (t *table[T]) all(yield func(T) bool) {
 }
 
 var codeNames = map[int]string{
-	driver.CodeInvalidValue:     "CUDA_ERROR_INVALID_VALUE",
-	driver.CodeOutOfMemory:      "CUDA_ERROR_OUT_OF_MEMORY",
-	driver.CodeUnsupportedLimit: "CUDA_ERROR_UNSUPPORTED_LIMIT",
-	driver.CodeInvalidHandle:    "CUDA_ERROR_INVALID_HANDLE",
-	driver.CodeNotReady:         "CUDA_ERROR_NOT_READY",
-	driver.CodeIllegalAddress:   "CUDA_ERROR_ILLEGAL_ADDRESS",
-	driver.CodeLaunchFailed:     "CUDA_ERROR_LAUNCH_FAILED",
-	driver.CodeUnknown:          "CUDA_ERROR_UNKNOWN",
+	driver.CodeInvalidValue:       "CUDA_ERROR_INVALID_VALUE",
+	driver.CodeOutOfMemory:        "CUDA_ERROR_OUT_OF_MEMORY",
+	driver.CodeUnsupportedLimit:   "CUDA_ERROR_UNSUPPORTED_LIMIT",
+	driver.CodeInvalidHandle:      "CUDA_ERROR_INVALID_HANDLE",
+	driver.CodeNotReady:           "CUDA_ERROR_NOT_READY",
+	driver.CodeIllegalAddress:     "CUDA_ERROR_ILLEGAL_ADDRESS",
+	driver.CodeLaunchFailed:       "CUDA_ERROR_LAUNCH_FAILED",
+	driver.CodeCaptureUnsupported: "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED",
+	driver.CodeUnknown:            "CUDA_ERROR_UNKNOWN",
 }
 
 func refuse(call string, code int, detail string) error {

@@ -20,6 +20,7 @@ type stream struct {
 	launches int // in the queue or running
 	pushed   uint64
 	ended    uint64
+	capture  *capture // nil unless it is capturing
 }
 
 // jitter holds work back, so that whatever nothing orders gets to run in either order.
@@ -111,8 +112,17 @@ func (d *device) NewStream(int) (driver.Stream, error) {
 	return driver.Stream(d.streams.add(handle, s)), nil
 }
 
-// stream begins a call on one of d's streams.
+// stream begins a call that cannot be captured on one of d's streams.
 func (d *device) stream(c Call, handle driver.Stream) (*stream, error) {
+	s, err := d.anyStream(c, handle)
+	if err == nil {
+		err = s.spoilCapture(c.Name)
+	}
+	return s, err
+}
+
+// anyStream is stream for a call that a capturing stream may get.
+func (d *device) anyStream(c Call, handle driver.Stream) (*stream, error) {
 	c.Stream = uintptr(handle)
 	if err := d.begin(c); err != nil {
 		return nil, err
@@ -140,13 +150,16 @@ func (d *device) OwnsStream(handle driver.Stream) (bool, error) {
 }
 
 func (d *device) StreamState(handle driver.Stream) (driver.StreamState, error) {
-	s, err := d.stream(Call{Name: "cuStreamQuery"}, handle)
+	s, err := d.anyStream(Call{Name: "cuStreamQuery"}, handle)
 	if err != nil {
 		return driver.StreamBusy, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.launches > 0 {
+	switch {
+	case s.capture != nil:
+		return driver.StreamCapturing, nil
+	case s.launches > 0:
 		return driver.StreamBusy, nil
 	}
 	return driver.StreamIdle, nil
@@ -160,7 +173,7 @@ func (d *device) SyncStream(handle driver.Stream) error {
 		return err
 	}
 	s.drain()
-	return cmp.Or(injected, d.faulted(call))
+	return cmp.Or(injected, d.faulted(call), s.spoilCapture(call))
 }
 
 func (d *device) Synchronize() error {
@@ -169,6 +182,7 @@ func (d *device) Synchronize() error {
 	for s := range d.streams.all {
 		if s.device == d {
 			s.drain()
+			injected = cmp.Or(injected, s.spoilCapture(call))
 		}
 	}
 	return cmp.Or(injected, d.faulted(call))

@@ -24,12 +24,15 @@ func describe(op *driver.Op) Call {
 
 func (d *device) Enqueue(on driver.Stream, op *driver.Op) error {
 	call := describe(op)
-	s, err := d.stream(call, on)
+	s, err := d.anyStream(call, on)
 	if err != nil {
 		return err
 	}
 	work, err := d.prepare(call.Name, op)
-	if err == nil {
+	if err == nil && !op.Replayable() {
+		err = s.spoilCapture(call.Name)
+	}
+	if err == nil && !s.collect(work) {
 		s.launch(work)
 	}
 	return err
@@ -85,6 +88,8 @@ func (d *device) touching(what string, spans []span, work func()) func() {
 		for _, s := range spans {
 			if s.block.freed.Load() {
 				d.fail(driver.CodeIllegalAddress, what+" used memory that was freed")
+			} else if s.block.early.Load() {
+				d.fail(driver.CodeIllegalAddress, what+" used memory before its stream had allocated it")
 			}
 		}
 		return d.fault.Load() == nil

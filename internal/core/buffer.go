@@ -141,6 +141,8 @@ func (b *Buffer[T]) Free() error {
 	switch {
 	case b == nil || b.alloc == nil:
 		return errNilBuffer
+	case b.alloc.scratch != nil:
+		return errors.New("Free on scratch memory, which its run frees")
 	case b.whole != nil:
 		return errors.New("Free on a view: free the buffer that it was sliced from")
 	}

@@ -14,12 +14,13 @@ var ErrNilDevice = errors.New("the device is nil")
 
 // Device is one GPU of a platform.
 type Device struct {
-	platform *Platform
-	id       int
-	driver   driver.Device
-	name     atomic.Pointer[string]
-	lost     atomic.Pointer[error]
-	stalls   atomic.Int32 // calls in progress that can hold up other threads' launches
+	platform  *Platform
+	id        int
+	driver    driver.Device
+	name      atomic.Pointer[string]
+	lost      atomic.Pointer[error]
+	stalls    atomic.Int32 // calls in progress that can hold up other threads' launches
+	capturing sides
 
 	gate    Refs          // the calls in progress
 	drained chan struct{} // closed when the gate is shut and empty

@@ -105,6 +105,8 @@ func describeArg(arg any) (driver.Arg, error) {
 		switch u := UseOf(a); {
 		case u.isMem:
 			return driver.Arg{}, errors.New("is Go memory, which a kernel cannot reach: upload it to a buffer")
+		case u.isScratch:
+			return driver.Arg{}, errors.New("is a Scratch: launch from a Late task, and pass the buffer that it has in that run")
 		case u.Err() != nil:
 			return driver.Arg{}, errors.New("is a nil buffer")
 		default:

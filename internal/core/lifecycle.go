@@ -17,8 +17,8 @@ type Resource interface {
 
 // registry holds a device's live resources.
 type registry struct {
-	mu      sync.Mutex // guards both sets
-	streams map[*Stream]struct{}
+	mu      sync.Mutex           // guards both sets
+	streams map[*Stream]struct{} // that can have work
 	others  map[Resource]struct{}
 }
 
@@ -30,7 +30,7 @@ func (d *Device) Register(res Resource) {
 	if r.others == nil {
 		r.streams, r.others = map[*Stream]struct{}{}, map[Resource]struct{}{}
 	}
-	if s, ok := res.(*Stream); ok {
+	if s, ok := res.(*Stream); ok && !s.options.Private {
 		r.streams[s] = struct{}{}
 	} else {
 		r.others[res] = struct{}{}
@@ -50,7 +50,7 @@ func (d *Device) Dispose(res Resource) error {
 func (r *registry) remove(res Resource) (found bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s, ok := res.(*Stream); ok {
+	if s, ok := res.(*Stream); ok && !s.options.Private {
 		_, found = r.streams[s]
 		delete(r.streams, s)
 	} else {
@@ -68,13 +68,20 @@ func (r *registry) allStreams() []*Stream {
 
 // all lists streams first, since what is kept with a stream may use the other resources.
 func (r *registry) all() []Resource {
-	var all []Resource
+	var streams, others []Resource
 	for _, s := range r.allStreams() {
-		all = append(all, s)
+		streams = append(streams, s)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.AppendSeq(all, maps.Keys(r.others))
+	for res := range r.others {
+		if _, private := res.(*Stream); private {
+			streams = append(streams, res)
+		} else {
+			others = append(others, res)
+		}
+	}
+	return append(streams, others...)
 }
 
 // activate returns the device's context, and makes it on first use. The caller has been admitted.

@@ -30,13 +30,13 @@ func (l *local) release() error {
 // device current, and for one caller at a time.
 func (s *Stream) WithLocal(key *LocalKey, open func() (LocalState, error), use func(LocalState) error) error {
 	var result error // the user's, so not one for Check
-	err := s.Call(func(c driver.Calls) error {
+	err := s.call(func(c driver.Calls) error {
 		l := s.local(key)
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		c.Lend(func() {
 			if l.state == nil {
-				l.state, result = open()
+				s.outsideCapture(func() { l.state, result = open() })
 			}
 			if result == nil {
 				result = use(l.state)

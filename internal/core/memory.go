@@ -20,6 +20,7 @@ type Allocation struct {
 	device  *Device
 	memory  driver.Memory
 	foreign bool
+	scratch *ScratchKey // nil unless a run owns it
 	refs    Refs
 	exposed atomic.Bool // Data has been called
 
@@ -51,7 +52,7 @@ func (d *Device) allocate(kind driver.MemoryKind, bytes int) (*Allocation, error
 		case kind == driver.PinnedMemory:
 			a.memory, err = d.BorrowPinned(bytes)
 		default:
-			a.memory, err = d.obtain(kind, bytes)
+			a.memory, err = d.obtain(kind, bytes, nil)
 		}
 		if err == nil {
 			d.Register(a)
@@ -61,9 +62,9 @@ func (d *Device) allocate(kind driver.MemoryKind, bytes int) (*Allocation, error
 	return a, err
 }
 
-// obtain gets memory from the back end. Before it gives up, it releases what has been put off, and then what
-// the collector finds.
-func (d *Device) obtain(kind driver.MemoryKind, bytes int) (m driver.Memory, err error) {
+// obtain gets memory from the back end, in the order of a stream if one is given. Before it gives up, it
+// releases what has been put off, and then what the collector finds.
+func (d *Device) obtain(kind driver.MemoryKind, bytes int, on *Stream) (m driver.Memory, err error) {
 	// Managed memory can be promised beyond what exists, and touching it then can hang the device.
 	if total := d.Identity().Memory; kind != driver.PinnedMemory && int64(bytes) > total {
 		return m, fmt.Errorf("%v has %d bytes in all: %w", d, total,
@@ -75,7 +76,11 @@ func (d *Device) obtain(kind driver.MemoryKind, bytes int) (m driver.Memory, err
 	}
 	for attempt := 0; ; attempt++ {
 		err = call(func(c driver.Calls) (err error) {
-			m, err = c.Alloc(kind, bytes)
+			if on != nil {
+				m, err = c.AllocOn(on.handle, bytes)
+			} else {
+				m, err = c.Alloc(kind, bytes)
+			}
 			return err
 		})
 		if err == nil && kind == driver.DeviceMemory && d.untrimmed.Add(-int64(bytes)) < 0 {

@@ -51,7 +51,7 @@ func (d *Device) BorrowPinned(bytes int) (driver.Memory, error) {
 	if m, ok := d.TryBorrowPinned(bytes); ok {
 		return m, nil
 	}
-	return d.obtain(driver.PinnedMemory, pinnedClass(bytes))
+	return d.obtain(driver.PinnedMemory, pinnedClass(bytes), nil)
 }
 
 // ReturnPinned takes back memory that nothing uses any more. It never blocks.

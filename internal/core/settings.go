@@ -78,11 +78,15 @@ func (d *Device) Synchronize(ctx context.Context) error {
 			return err
 		}
 	}
-	if capturing {
+	if capturing || !d.capturing.enter(-1) {
 		return nil
 	}
 	rest := NewFuture(nil)
-	go func() { rest.Resolve(d.Call(driver.Calls.Synchronize)) }()
+	go func() {
+		err := d.Call(driver.Calls.Synchronize)
+		d.capturing.leave(-1)
+		rest.Resolve(err)
+	}()
 	return rest.Wait(ctx)
 }
 

@@ -33,6 +33,7 @@ type Stream struct {
 	released bool
 	onQuiet  []func() // to run when a closed stream's work has ended
 	locals   []*local
+	capture  *capture // nil unless Capture is at work
 }
 
 // StreamOptions describe a new stream.
@@ -44,6 +45,8 @@ type StreamOptions struct {
 	Wrap    bool
 	// Lent marks a stream that a scheduler or a device owns, and that users must not close.
 	Lent bool
+	// Private marks a stream that is only ever captured. It never has work, so nobody asks it.
+	Private bool
 }
 
 // NewStream makes a stream, or wraps a foreign one.
@@ -93,6 +96,14 @@ func (s *Stream) Options() StreamOptions { return s.options }
 
 // Call runs fn with the stream's device current, and keeps the stream open meanwhile.
 func (s *Stream) Call(fn func(driver.Calls) error) error {
+	if s != nil && s.options.Private {
+		return s.spoilCapture()
+	}
+	return s.call(fn)
+}
+
+// call is Call for what may be part of a capture.
+func (s *Stream) call(fn func(driver.Calls) error) error {
 	if s == nil {
 		return ErrNilStream
 	}
@@ -303,13 +314,16 @@ func (s *Stream) Enqueue(w *Work) error {
 		if err != nil || op.Kind == driver.OpNone {
 			return err
 		}
+		if s.options.Private && !s.captures(&op) {
+			return s.spoilCapture()
+		}
 		return c.Enqueue(s.handle, &op)
 	})
 }
 
 // using runs fn, which enqueues work on uses, and makes a Free of them wait for that work.
 func (s *Stream) using(uses []Use, fn func(driver.Calls) error) error {
-	return s.Call(func(c driver.Calls) error {
+	return s.call(func(c driver.Calls) error {
 		for _, u := range uses {
 			a := u.Allocation()
 			if a == nil {
@@ -323,7 +337,11 @@ func (s *Stream) using(uses []Use, fn func(driver.Calls) error) error {
 				return err
 			}
 			defer a.Drop()
-			a.usedOn(s)
+			if s.options.Private {
+				s.keepForCapture(a)
+			} else {
+				a.usedOn(s)
+			}
 		}
 		return fn(c)
 	})

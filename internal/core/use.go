@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/braid/braid/internal/driver"
@@ -13,26 +14,34 @@ var errNilBuffer = errors.New("the buffer is nil")
 // Access is a buffer or a Use.
 type Access interface{ use() Use }
 
-// Use is a range of a buffer or of a Go slice, and how it is used. The zero Use stands for a nil buffer.
+// Use is a range of a buffer or of a Go slice, or scratch memory, and how it is used. The zero Use stands for a nil buffer.
 type Use struct {
 	view  *view
 	slice unsafe.Pointer
 	bytes int
 	mode  driver.Mode
 	isMem bool
+	// isScratch is set if slice points to a ScratchKey, whose first byte stands for the memory.
+	isScratch bool
 }
 
 func (u Use) use() Use { return u }
 
 // UseOf unpacks an Access.
 func UseOf(a Access) Use {
-	if v := reflect.ValueOf(a); a == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+	if IsNil(a) {
 		return Use{}
 	}
-	if u := a.use(); u.isMem || u.view != nil && u.view.alloc != nil {
+	if u := a.use(); u.isMem || u.isScratch || u.view != nil && u.view.alloc != nil {
 		return u
 	}
 	return Use{}
+}
+
+// IsNil reports whether v is nil, or holds a nil pointer.
+func IsNil(v any) bool {
+	r := reflect.ValueOf(v)
+	return v == nil || r.Kind() == reflect.Pointer && r.IsNil()
 }
 
 // Mem returns the use of a Go slice.
@@ -41,12 +50,15 @@ func Mem[T any](s []T) Use {
 	return Use{slice: unsafe.Pointer(unsafe.SliceData(s)), bytes: len(s) * int(unsafe.Sizeof(elem)), isMem: true}
 }
 
+// MemOf returns the use of one Go value.
+func MemOf[T any](v *T) Use { return Mem(unsafe.Slice(v, 1)) }
+
 // BytesOf views a pointer-free value as bytes.
 func BytesOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }
 
 // Err is not nil for a nil buffer.
 func (u Use) Err() error {
-	if u.view == nil && !u.isMem {
+	if u.view == nil && !u.isMem && !u.isScratch {
 		return errNilBuffer
 	}
 	return nil
@@ -70,6 +82,28 @@ func (u Use) Addr() driver.Ptr {
 		return driver.Ptr(u.slice)
 	}
 	return u.view.alloc.memory.Addr + driver.Ptr(u.view.offset)
+}
+
+// IsSlice reports whether u is a Go slice.
+func (u Use) IsSlice() bool { return u.isMem }
+
+// Writes reports whether u may change the memory in any way but atomically.
+func (u Use) Writes() bool { return u.mode == driver.InOut || u.mode == driver.Out }
+
+// Within reports whether declared covers all of u, in modes that allow u's.
+func (u Use) Within(declared []Use) bool {
+	allows := func(d Use) bool { return d.Writes() || d.mode == u.mode }
+	if key := u.Scratch(); key != nil {
+		return slices.ContainsFunc(declared, func(d Use) bool { return d.isScratch && d.Scratch() == key && allows(d) })
+	}
+	for at, end := u.Addr(), u.Addr()+driver.Ptr(u.bytes); at < end; {
+		i := slices.IndexFunc(declared, func(d Use) bool { return d.Addr() <= at && at < d.Addr()+driver.Ptr(d.bytes) && allows(d) })
+		if i < 0 {
+			return false
+		}
+		at = declared[i].Addr() + driver.Ptr(declared[i].bytes)
+	}
+	return true
 }
 
 // Slice returns the bytes of a Go slice.

@@ -64,6 +64,8 @@ func Home(uses []Use) *Device {
 	var home *Device
 	for _, u := range uses {
 		switch a := u.Allocation(); {
+		case u.isScratch:
+			return u.Scratch().device
 		case a == nil:
 		case a.Kind() == driver.DeviceMemory:
 			return a.device

@@ -23,6 +23,8 @@ type Frozen struct {
 	DAG   *plan.DAG
 	// Runtime is the scheduler's. It is kept here so that it goes when the graph does.
 	Runtime atomic.Value
+
+	uses []plan.Use // of a body: all that its tasks use
 }
 
 // Index returns a task's place in Tasks.
@@ -51,12 +53,13 @@ type nested struct {
 // flattener works through a list of graphs, parents first, so that deep nesting needs no deep stack.
 type flattener struct {
 	Frozen
+	*budget
 	graphs  []nested
 	written plan.Written
 }
 
-func freeze(root *Graph) (*Frozen, error) {
-	f := &flattener{graphs: []nested{{Graph: root, entry: plan.None, exit: plan.None}}}
+func freeze(root *Graph, spent *budget) (*Frozen, error) {
+	f := &flattener{budget: spent, graphs: []nested{{Graph: root, entry: plan.None, exit: plan.None}}}
 	if err := f.list(); err != nil {
 		return nil, err
 	}
@@ -72,23 +75,27 @@ func freeze(root *Graph) (*Frozen, error) {
 	if err := f.addNamedEdges(); err != nil {
 		return nil, err
 	}
-	f.declareUses()
+	if err := f.freezeBodies(); err != nil {
+		return nil, err
+	}
+	if uses := f.declareUses(); root.owner != nil {
+		f.uses = mergeUses(uses)
+	}
 	dag, err := plan.Resolve(&f.written)
 	if err != nil {
 		return nil, f.explain(err)
 	}
-	return &Frozen{Tasks: f.Tasks, DAG: dag}, nil
+	return &Frozen{Tasks: f.Tasks, DAG: dag, uses: f.uses}, nil
 }
 
 // list freezes, lists and sizes the graphs.
 func (f *flattener) list() error {
-	steps := 0
 	for i := 0; i < len(f.graphs); i++ {
 		g := f.graphs[i].Graph
 		g.mu.Lock()
 		g.frozen = true
 		g.mu.Unlock()
-		if steps += len(g.entries); steps > MaxSteps {
+		if f.steps += len(g.entries); f.steps > MaxSteps {
 			return fmt.Errorf("the graph has more than %d tasks and sub-graphs: split it, and order the parts with sched.After", MaxSteps)
 		}
 		f.graphs[i].firstChild = len(f.graphs)
@@ -145,7 +152,7 @@ func (f *flattener) flatten(g *nested) {
 		for _, e := range stage {
 			if e.Task != nil {
 				mirrorEnd--
-				e.Task.freeze(next)
+				e.Task.freeze(next, f.graphs[0].owner)
 				f.Tasks[next], f.written.Tasks[next] = e.Task, plan.Declared{Mirror: mirrorEnd, Behind: behind}
 				f.link(follows, next)
 				loose, next = append(loose, next), next+1
@@ -249,7 +256,8 @@ func (f *flattener) follow(steps []Step, node int32, named plan.Range, known map
 		case inside:
 			f.link(from, node)
 		case s.Task != nil:
-			return named, fmt.Errorf("it comes after task %q, which is outside the graph: add that task too, or order runs with sched.After", s.Task.Name())
+			return named, fmt.Errorf("it comes after task %q, which is outside the graph: add that task too, or order runs with sched.After; "+
+				"no edge crosses the border of the body of an If or While", s.Task.Name())
 		case s.Graph != nil:
 			return named, errors.New("it comes after a graph that is outside the submitted one: add that graph too, or order runs with sched.After")
 		default:
@@ -261,7 +269,7 @@ func (f *flattener) follow(steps []Step, node int32, named plan.Range, known map
 
 var useKinds = [...]plan.UseKind{driver.InOut: plan.Write, driver.Out: plan.Write, driver.In: plan.Read, driver.Atomic: plan.Atomic}
 
-func (f *flattener) declareUses() {
+func (f *flattener) declareUses() []plan.Use {
 	count := 0
 	for _, t := range f.Tasks {
 		count += len(t.spec.Work.Uses) + len(t.spec.Uses)
@@ -276,8 +284,10 @@ func (f *flattener) declareUses() {
 				}
 			}
 		}
+		all = t.spec.Control.appendInherited(all)
 		f.written.Tasks[i].Uses = all[start:]
 	}
+	return all
 }
 
 // explain puts names into an error from Resolve.

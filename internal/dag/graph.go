@@ -23,6 +23,7 @@ type Graph struct {
 	entries []entry
 	after   []Step
 	parent  *Graph
+	owner   *Task // if it is the body of one
 	err     error // the first mistake in building it
 	frozen  bool
 
@@ -61,7 +62,7 @@ func (g *Graph) add(method string, steps []Step, first, rest placement) {
 		if s.Task != nil {
 			err = s.Task.adopt(g)
 		} else if s.Graph != nil {
-			err = s.Graph.adopt(g)
+			err = s.Graph.adopt(g, nil)
 		}
 		if err == nil {
 			kept = append(kept, s)
@@ -93,18 +94,19 @@ func (g *Graph) change(method string, fn func()) {
 	fn()
 }
 
-func (g *Graph) adopt(parent *Graph) error {
+// adopt makes g part of a graph, or the body of a task.
+func (g *Graph) adopt(parent *Graph, owner *Task) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
 	case g == parent:
 		return errors.New("a graph was added to itself, which makes a cycle")
-	case g.parent != nil:
+	case g.parent != nil || g.owner != nil:
 		return errors.New("a sub-graph is repeated: it already has a parent graph, so build a new one for each place")
 	case g.frozen:
 		return errors.New("a graph that has been submitted is frozen, and cannot become a sub-graph")
 	}
-	g.parent = parent
+	g.parent, g.owner = parent, owner
 	return nil
 }
 
@@ -114,7 +116,7 @@ func (g *Graph) Freeze() (*Frozen, error) {
 		return nil, errors.New("the graph is nil")
 	}
 	g.mu.Lock()
-	nested := g.parent != nil
+	nested := g.parent != nil || g.owner != nil
 	if !nested && !g.frozen {
 		g.frozen = true
 	}
@@ -122,6 +124,6 @@ func (g *Graph) Freeze() (*Frozen, error) {
 	if nested {
 		return nil, errors.New("the graph is a sub-graph of another: submit its parent, unless that is a cycle of graphs")
 	}
-	g.once.Do(func() { g.result, g.freezeErr = freeze(g) })
+	g.once.Do(func() { g.result, g.freezeErr = freeze(g, new(budget)) })
 	return g.result, g.freezeErr
 }

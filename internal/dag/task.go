@@ -4,22 +4,28 @@ package dag
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/braid/braid/internal/core"
 )
 
-// Spec is what a task does. At most one of Host and GPU is set; with neither, it does Work.
+// Spec is what a task does. At most one of Host, GPU, Late and Control is set; with none, it does Work.
 type Spec struct {
-	Name    string
-	Host    func(context.Context) error
-	GPU     func(context.Context, *core.Stream) error
-	Work    core.Work
-	Uses    []core.Use // besides those of Work
-	Device  *core.Device
-	After   []Step
-	Watched bool
+	Name       string
+	Host       func(context.Context) error
+	GPU        func(context.Context, *core.Stream) error
+	Late       func(context.Context) (*Task, error)
+	Control    *Control
+	Work       core.Work
+	Uses       []core.Use // besides those of Work
+	Device     *core.Device
+	After      []Step
+	Limits     []*Limit // in the order in which they are claimed
+	Priority   int
+	Watched    bool
+	Replayable bool
 	// Err is the first mistake in making the task. Submit reports it.
 	Err error
 }
@@ -36,6 +42,7 @@ type Task struct {
 	mu     sync.Mutex // guards the rest, of which nothing changes once frozen is set
 	spec   Spec
 	parent *Graph
+	within *Task // the one whose body it lies in
 	index  int32
 	made   bool // by NewTask
 	frozen bool
@@ -67,6 +74,26 @@ func (t *Task) Name() string {
 	return t.spec.Name
 }
 
+// Chosen returns what a task does, when a Late task's function has returned it.
+func (t *Task) Chosen() (Spec, error) {
+	if t == nil {
+		return Spec{}, errors.New("its function returned a nil task: to do nothing, return a launch or a copy of size zero")
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch s := &t.spec; {
+	case !t.made:
+		return Spec{}, errZeroTask
+	case s.Err != nil:
+		return Spec{}, s.Err
+	case s.Host != nil || s.Late != nil || s.Control != nil:
+		return Spec{}, fmt.Errorf("its function returned task %q, and only a launch, copy, fill, transfer, prefetch or GPU task will do", s.Name)
+	case len(s.After) > 0 || len(s.Limits) > 0:
+		return Spec{}, fmt.Errorf("its function returned task %q with After or Limit: set those on the Late task itself", s.Name)
+	}
+	return t.spec, nil
+}
+
 func (t *Task) adopt(parent *Graph) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -82,8 +109,8 @@ func (t *Task) adopt(parent *Graph) error {
 	return nil
 }
 
-func (t *Task) freeze(index int32) {
+func (t *Task) freeze(index int32, within *Task) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.frozen, t.index = true, index
+	t.frozen, t.index, t.within = true, index, within
 }

@@ -77,6 +77,7 @@ const (
 	codeInvalidPC           = 718 // CUDA_ERROR_INVALID_PC
 	CodeLaunchFailed        = 719 // CUDA_ERROR_LAUNCH_FAILED
 	codeTensorMemoryLeak    = 721 // CUDA_ERROR_TENSOR_MEMORY_LEAK
+	CodeCaptureUnsupported  = 900 // CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
 	codeExternalDevice      = 911 // CUDA_ERROR_EXTERNAL_DEVICE
 	CodeUnknown             = 999 // CUDA_ERROR_UNKNOWN
 )

@@ -40,9 +40,17 @@ type (
 	Module uintptr
 	// Func is a CUfunction.
 	Func uintptr
-	// Graph is a CUgraphExec.
-	Graph uintptr
+	// Capture is a CUgraph that holds what was enqueued on a capturing stream.
+	Capture uintptr
+	// Node is a CUgraphNode.
+	Node uintptr
 )
+
+// Graph is an executable CUDA Graph.
+type Graph struct {
+	Exec   uintptr // a CUgraphExec
+	Source uintptr // the CUgraph that it came from, which is kept only if it has updatable nodes
+}
 
 // Platform is an opened back end.
 type Platform interface {
@@ -129,6 +137,16 @@ type StreamCalls interface {
 	Record(s Stream, e Event) error
 	Wait(s Stream, e Event) error
 	LaunchGraph(s Stream, g Graph) error
+	// UpdateNode gives a node other work of the same kind, between the same kinds of memory, for later launches.
+	UpdateNode(g Graph, n Node, op *Op) error
+	// EnableNode sets whether an updatable node does its work, or is only a join.
+	EnableNode(g Graph, n Node, on bool) error
+
+	// BeginCapture makes s collect work instead of running it. The same goroutine must call EndCapture.
+	BeginCapture(s Stream) error
+	// EndCapture ends the capture even if it fails, as it does for work that cannot be a node of a Graph.
+	EndCapture(s Stream) (Capture, error)
+	DestroyCapture(c Capture) error
 }
 
 // StreamState says what a stream is doing.
@@ -198,6 +216,11 @@ type MemoryCalls interface {
 	Alloc(kind MemoryKind, bytes int) (Memory, error)
 	// Free releases memory that nothing uses any more.
 	Free(m Memory) error
+	// AllocOn returns device memory for work that follows s's work so far.
+	AllocOn(s Stream, bytes int) (Memory, error)
+	// FreeOn releases device memory that does not stall, once s's work so far has ended. Unlike other calls that
+	// release, it has done nothing if it fails.
+	FreeOn(s Stream, m Memory) error
 	// Scrub tells the back end that m is about to be cached, and that its contents are dead.
 	Scrub(m Memory)
 	// Trim returns freed device memory to the system, but for keep bytes. It may stall.
@@ -219,6 +242,7 @@ type CodeCalls interface {
 	// AllowShared raises the dynamic shared memory that f may be launched with.
 	AllowShared(f Func, bytes int) error
 	UnloadModule(m Module) error
+	// NewGraph sets each node's Handle, which stays valid if the node is Updatable.
 	NewGraph(nodes []GraphNode) (Graph, error)
 	DestroyGraph(g Graph) error
 }

@@ -68,11 +68,16 @@ type Launch struct {
 	Sim    any              // the kernel's Go function, already checked against Args
 }
 
-// GraphNode is one node of a Graph: work, the record of an event, or with neither a join.
+// GraphNode is one node of a Graph: work, a capture, the record of an event, or with none of them a join.
 type GraphNode struct {
-	Op     *Op
-	Record Event
-	After  []int32 // earlier nodes, each at most once
+	Op      *Op
+	Capture Capture
+	Record  Event
+	After   []int32 // earlier nodes, each at most once
+	// Priority is that of a stream. It applies to a launch, and a capture has that of its stream.
+	Priority  int
+	Updatable bool
+	Handle    Node
 }
 
 // Limits of a launch, which are the same on every device that CUDA 12 and 13 support.

@@ -1,15 +1,23 @@
 package plan
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 // maxLanes bounds a segment's lanes, and with them the cost of planning. A device has no more hardware queues.
 const maxLanes = 32
 
+// UrgentShare returns how many of so many streams are set aside, if there are urgent tasks.
+func UrgentShare(streams int) int { return min(max(streams/4, 1), streams-1) }
+
 // layout puts a segment's nodes on lanes.
 type layout struct {
-	width int
-	lane  []uint8
-	tails []int32 // each lane's last node
+	width  int
+	nodes  []Node
+	tails  []int32 // each lane's last node
+	urgent uint32  // a bit for each lane that is for urgent tasks
+	room   [2]int  // how many more ordinary and urgent lanes there may be
 	// clocks holds, for each node and lane, how many nodes there are up to the last one on that lane that
 	// has ended by the time the node has.
 	clocks []int32
@@ -26,66 +34,97 @@ func merge(into, from []int32) {
 
 // choose prefers to go on from a predecessor, then a lane whose work is an ancestor anyway, then a new lane,
 // and then the one that has been left alone longest.
-func (l *layout) choose(after []int32) uint8 {
-	for _, p := range after {
-		if l.tails[l.lane[p]] == p {
-			return l.lane[p]
+func (l *layout) choose(node *Node) uint8 {
+	class, suitable := 0, ^l.urgent
+	if node.Urgent {
+		class, suitable = 1, l.urgent
+	}
+	suits := func(lane uint8) bool { return suitable&(1<<lane) != 0 }
+	for _, p := range node.After {
+		if lane := l.nodes[p].Lane; l.tails[lane] == p && suits(lane) {
+			return lane
 		}
 	}
 	clear(l.merged)
-	for _, p := range after {
+	for _, p := range node.After {
 		merge(l.merged, l.clock(p))
 	}
+	oldest := None
 	for lane, tail := range l.tails {
-		if l.merged[lane] > tail {
+		switch {
+		case !suits(uint8(lane)):
+		case l.merged[lane] > tail:
 			return uint8(lane)
+		case oldest == None || tail < l.tails[oldest]:
+			oldest = lane
 		}
 	}
-	if len(l.tails) < l.width {
-		l.tails = append(l.tails, None)
-		return uint8(len(l.tails) - 1)
+	if l.room[class] == 0 {
+		return uint8(oldest)
 	}
-	return uint8(slices.Index(l.tails, slices.Min(l.tails)))
+	l.room[class]--
+	l.urgent |= uint32(class) << len(l.tails)
+	l.tails = append(l.tails, None)
+	return uint8(len(l.tails) - 1)
 }
 
 // place puts the next node on a lane, and appends the waits that nothing on that lane covers.
-func (l *layout) place(node int32, after []int32, waits []Edge) []Edge {
-	lane := l.choose(after)
-	clock := l.clock(node)
-	if tail := l.tails[lane]; tail != None {
+func (l *layout) place(index int32, waits []Edge) []Edge {
+	node, clock := &l.nodes[index], l.clock(index)
+	node.Lane = l.choose(node)
+	if tail := l.tails[node.Lane]; tail != None {
 		copy(clock, l.clock(tail))
 	}
-	for _, p := range slices.Backward(after) { // a later one may cover an earlier
-		if clock[l.lane[p]] <= p {
-			waits = append(waits, Edge{p, node})
+	for _, p := range slices.Backward(node.After) { // a later one may cover an earlier
+		if clock[l.nodes[p].Lane] <= p {
+			waits = append(waits, Edge{p, index})
 			merge(clock, l.clock(p))
 		}
 	}
-	l.lane[node], l.tails[lane], clock[lane] = lane, node, node+1
+	l.tails[node.Lane], clock[node.Lane] = index, index+1
 	return waits
+}
+
+// putUrgentLast renumbers the lanes.
+func (l *layout) putUrgentLast() {
+	ordinary := len(l.tails) - bits.OnesCount32(l.urgent)
+	for i := range l.nodes {
+		node := &l.nodes[i]
+		if before := bits.OnesCount32(l.urgent & (1<<node.Lane - 1)); node.Urgent {
+			node.Lane = uint8(ordinary + before)
+		} else {
+			node.Lane -= uint8(before)
+		}
+	}
 }
 
 // assignLanes fills in a segment's steps.
 func (s *scheduler) assignLanes(segment *Segment, lanes int) {
-	count := len(segment.Nodes)
-	width := min(lanes, maxLanes, count)
-	l := &layout{width: width, lane: make([]uint8, count), clocks: make([]int32, count*width), merged: make([]int32, width)}
+	count, lanes := len(segment.Nodes), min(lanes, maxLanes)
+	width := min(lanes, count)
+	l := &layout{width: width, nodes: segment.Nodes, room: [2]int{lanes, 0}, clocks: make([]int32, count*width), merged: make([]int32, width)}
+	if slices.ContainsFunc(segment.Nodes, func(n Node) bool { return n.Urgent }) {
+		l.room = [2]int{lanes - UrgentShare(lanes), UrgentShare(lanes)}
+	}
 	var waits []Edge
 	for i := range segment.Nodes {
-		waits = l.place(int32(i), segment.Nodes[i].After, waits)
+		segment.Nodes[i].Urgent = segment.Nodes[i].Urgent && lanes > 1
+		waits = l.place(int32(i), waits)
 	}
 	for lane, tail := range l.tails {
 		if !slices.ContainsFunc(l.tails, func(other int32) bool { return other != tail && l.clock(other)[lane] > tail }) {
 			s.plan.Ports[s.port(Ref{segment.Unit, tail})].Tail = true
 		}
 	}
-	segment.Lanes = len(l.tails)
-	segment.emit(l.lane, waits)
+	if segment.Lanes, segment.Urgent = len(l.tails), bits.OnesCount32(l.urgent); segment.Urgent > 0 {
+		l.putUrgentLast()
+	}
+	segment.emit(waits)
 }
 
 // emit writes the steps. A slot is free again once its last wait has been enqueued, since recording an event
 // anew leaves earlier waits alone.
-func (s *Segment) emit(lanes []uint8, waits []Edge) {
+func (s *Segment) emit(waits []Edge) {
 	waiters, slot := make([]int32, len(s.Nodes)), make([]int32, len(s.Nodes))
 	for _, w := range waits {
 		waiters[w.From]++
@@ -94,7 +133,7 @@ func (s *Segment) emit(lanes []uint8, waits []Edge) {
 	waited := map[int32]uint32{} // for a port of another segment, a bit for each lane that has waited for it
 	s.Steps = make([]Step, 0, len(s.Nodes)+2*len(waits)+len(s.Ports))
 	for i, node := range s.Nodes {
-		lane := lanes[i]
+		lane := node.Lane
 		step := func(kind StepKind, index int32) { s.Steps = append(s.Steps, Step{kind, lane, index}) }
 		for _, port := range node.Needs {
 			if waited[port]&(1<<lane) == 0 {

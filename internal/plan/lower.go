@@ -25,8 +25,18 @@ type Item struct {
 // more than a kernel.
 const directEdges = 8
 
-// Lower reshapes a segment. Tasks for which idle is true have no work, and become joins.
-func (p *Plan) Lower(s *Segment, idle func(task int32) bool) *Lowered {
+// Nature is what Lower must know of a task.
+type Nature uint8
+
+// The natures of a task.
+const (
+	Plain Nature = iota
+	Idle         // it has no work, and becomes a join
+	Tied         // it must not overlap with the other tied tasks of its lane
+)
+
+// Lower reshapes a segment.
+func (p *Plan) Lower(s *Segment, natureOf func(task int32) Nature) *Lowered {
 	l := &Lowered{Last: s.lastPort()}
 	g := newDAG(len(s.Nodes), len(s.Nodes))
 	item := func(it Item) int32 {
@@ -36,6 +46,7 @@ func (p *Plan) Lower(s *Segment, idle func(task int32) bool) *Lowered {
 	renamed := make([]int32, len(s.Nodes))
 	var after []int32
 	var chains chains
+	tied := slices.Repeat([]int32{None}, s.Lanes) // the last on each lane
 	for i, node := range s.Nodes {
 		chains.add(node.After)
 		l.Needs = append(l.Needs, node.Needs...)
@@ -43,9 +54,18 @@ func (p *Plan) Lower(s *Segment, idle func(task int32) bool) *Lowered {
 		for _, a := range node.After {
 			after = append(after, renamed[a])
 		}
-		task := int32(None)
-		if node.Task != None && !idle(node.Task) {
+		task, nature := int32(None), Idle
+		if node.Task != None {
+			nature = natureOf(node.Task)
+		}
+		if nature != Idle {
 			task = item(Item{Task: node.Task, Port: None})
+		}
+		if nature == Tied {
+			if before := tied[node.Lane]; before != None {
+				after = append(after, renamed[before])
+			}
+			tied[node.Lane] = int32(i)
 		}
 		renamed[i] = g.add(task, after...)
 		if port := node.Port; port != None && port != l.Last && (p.Ports[port].Polled || p.Ports[port].Exported) {

@@ -6,6 +6,11 @@ type Placed struct {
 	Device int16
 	// Apart keeps the task out of the segments of tasks that do not have it set.
 	Apart bool
+	// Alone gives the task a segment of its own, which is released once its ancestors have ended. Nothing but
+	// its descendants then waits for it to be enqueued.
+	Alone bool
+	// Urgent keeps the task off the lanes of tasks that do not have it set, if there are two lanes to be had.
+	Urgent bool
 	// Watched asks that the host learn of the task's end promptly.
 	Watched bool
 	// Settled asks that the task's ancestors have ended before it is enqueued, not just before it runs.
@@ -23,8 +28,9 @@ type Plan struct {
 	Waits []int32
 	// Roots are the units that wait for nothing.
 	Roots []int32
-	// Ends holds, for each task, where it ends.
-	Ends []Ref
+	// Places holds each task's node or host unit, and Epilogues the unit of each task that has one.
+	Places    []Ref
+	Epilogues map[int32]int32
 
 	next adjacency // of the units, and then of the ports
 }
@@ -51,17 +57,20 @@ type Segment struct {
 	Nodes  []Node // in an order in which they can run
 	Ports  []int32
 
-	// Steps enqueue it on so many Lanes. They use Slots events besides those of the ports.
-	Steps        []Step
-	Lanes, Slots int
+	// Steps enqueue it on so many Lanes, of which the last Urgent are for urgent tasks. They use Slots events
+	// besides those of the ports.
+	Steps                []Step
+	Lanes, Urgent, Slots int
 }
 
 // Node is a task or a join in a segment.
 type Node struct {
-	Task  int32
-	Port  int32   // or None
-	After []int32 // nodes of the same segment, ascending
-	Needs []int32 // ports of other segments
+	Task   int32
+	Port   int32 // or None
+	Lane   uint8
+	Urgent bool
+	After  []int32 // nodes of the same segment, ascending
+	Needs  []int32 // ports of other segments
 }
 
 // Port is a node whose end is observed from outside its segment, through an event.

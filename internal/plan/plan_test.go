@@ -161,7 +161,10 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 		tasks := make([]plan.Placed, n)
 		for i := range tasks {
 			rarely := func() bool { return r.IntN(10) == 0 }
-			tasks[i] = plan.Placed{Device: int16(r.IntN(devices)), Apart: rarely(), Watched: rarely(), Settled: rarely(), Epilogue: rarely()}
+			tasks[i] = plan.Placed{
+				Device: int16(r.IntN(devices)), Apart: rarely(), Watched: rarely(), Settled: rarely(), Epilogue: rarely(),
+				Alone: rarely(), Urgent: rarely(),
+			}
 			if r.IntN(hostOdds) == 0 {
 				tasks[i] = plan.Placed{Device: plan.None}
 			}
@@ -178,9 +181,14 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 			require.True(t, subset(want, run.before[task]), "seed %d: task %d starts early", seed, task)
 			require.True(t, subset(run.hosts[task], want), "seed %d: task %d waits for a stranger", seed, task)
 			require.True(t, !tasks[task].Settled || subset(want, run.ended[unitOf(p, int32(task))]), "seed %d: task %d is enqueued early", seed, task)
+			require.True(t, !tasks[task].Alone || len(p.Segments[p.Units[p.Places[task].Unit].Segment].Nodes) == 1, "seed %d: task %d has company", seed, task)
 		}
 		for _, s := range p.Segments {
 			require.LessOrEqual(t, s.Lanes, lanes)
+			require.LessOrEqual(t, s.Urgent, plan.UrgentShare(lanes))
+			for _, node := range s.Nodes {
+				require.Equal(t, node.Task != plan.None && tasks[node.Task].Urgent && lanes > 1, int(node.Lane) >= s.Lanes-s.Urgent, "seed %d", seed)
+			}
 			checkSegment(t, p, s, run, ancestors)
 		}
 	}
@@ -209,7 +217,7 @@ func checkSegment(t *testing.T, p *plan.Plan, s *plan.Segment, run *replay, ance
 	}
 	require.True(t, subset(members, covered))
 
-	l := p.Lower(s, func(int32) bool { return false })
+	l := p.Lower(s, func(int32) plan.Nature { return plan.Plain })
 	taskOf := func(item int32) int32 {
 		if item == plan.None {
 			return plan.None

@@ -11,7 +11,7 @@ const fewEdges = 3
 // Schedule lays a DAG out, with at most so many lanes in a segment.
 func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 	s := &scheduler{
-		plan:     &Plan{Ends: make([]Ref, len(tasks))},
+		plan:     &Plan{Places: make([]Ref, len(tasks))},
 		segments: map[segmentKey]int32{},
 		linked:   map[Edge]struct{}{},
 		gates:    newGates(),
@@ -22,7 +22,7 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 		preds = preds[:0]
 		for _, p := range g.Preds(n) {
 			if task := g.Task[p]; task != None {
-				preds = append(preds, s.plan.Ends[task])
+				preds = append(preds, s.plan.end(task))
 			} else {
 				preds = append(preds, joins[p]...)
 			}
@@ -32,7 +32,7 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 			preds = slices.Compact(preds)
 		}
 		if task := g.Task[n]; task != None {
-			s.plan.Ends[task] = s.addTask(task, tasks[task], preds)
+			s.plan.Places[task] = s.addTask(task, tasks[task], preds)
 		} else {
 			joins[n] = slices.Clone(s.joinHosts(s.joinDevices(preds)))
 		}
@@ -41,6 +41,14 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 		s.assignLanes(segment, lanes)
 	}
 	return s.finish()
+}
+
+// end returns what a task's successors wait for.
+func (p *Plan) end(task int32) Ref {
+	if unit, ok := p.Epilogues[task]; ok {
+		return Ref{unit, None}
+	}
+	return p.Places[task]
 }
 
 type scheduler struct {
@@ -55,28 +63,34 @@ type scheduler struct {
 }
 
 // segmentKey is what the nodes of a segment share. Within a gate, the level rises whenever an edge changes
-// device or apartness, which keeps segments from waiting for each other in a circle.
+// company, which keeps segments from waiting for each other in a circle.
 type segmentKey struct {
 	gate, level int32
-	device      int16
-	apart       bool
+	company
+}
+
+type company struct {
+	device       int16
+	apart, alone bool
 }
 
 func (s *scheduler) addTask(task int32, t Placed, preds []Ref) Ref {
 	if t.Device == None {
 		return s.addHost(task, preds)
 	}
-	if t.Settled && slices.ContainsFunc(preds, Ref.onDevice) {
+	if t.Alone || t.Settled && slices.ContainsFunc(preds, Ref.onDevice) {
 		preds = []Ref{s.addHost(None, preds)}
 	}
-	end := s.addNode(task, t.Device, t.Apart, preds)
+	node := s.addNode(Node{Task: task, Urgent: t.Urgent}, company{t.Device, t.Apart, t.Alone}, preds)
 	if t.Epilogue {
-		return s.addHost(task, []Ref{end})
+		if s.plan.Epilogues == nil {
+			s.plan.Epilogues = map[int32]int32{}
+		}
+		s.plan.Epilogues[task] = s.addHost(task, []Ref{node}).Unit
+	} else if t.Watched {
+		s.plan.Ports[s.port(node)].Polled = true
 	}
-	if t.Watched {
-		s.plan.Ports[s.port(end)].Polled = true
-	}
-	return end
+	return node
 }
 
 func (r Ref) onDevice() bool { return r.Node != None }
@@ -103,7 +117,7 @@ func (s *scheduler) joinDevices(refs []Ref) []Ref {
 	}
 	for device, nodes := range byDevice {
 		if len(nodes) > fewEdges {
-			nodes = []Ref{s.addNode(None, int16(device), false, nodes)}
+			nodes = []Ref{s.addNode(Node{Task: None}, company{device: int16(device)}, nodes)}
 		}
 		out = append(out, nodes...)
 	}
@@ -139,9 +153,9 @@ func (s *scheduler) addHost(task int32, preds []Ref) Ref {
 	return Ref{unit, None}
 }
 
-func (s *scheduler) addNode(task int32, device int16, apart bool, preds []Ref) Ref {
-	segment := s.segmentFor(device, apart, preds)
-	node := Node{Task: task, Port: None}
+func (s *scheduler) addNode(node Node, with company, preds []Ref) Ref {
+	segment := s.segmentFor(with, preds)
+	node.Port = None
 	if cap(s.arena)-len(s.arena) < len(preds) {
 		s.arena = make([]int32, 0, max(2*cap(s.arena), len(preds)))
 	}
@@ -166,8 +180,8 @@ func (s *scheduler) addNode(task int32, device int16, apart bool, preds []Ref) R
 	return Ref{segment.Unit, int32(len(segment.Nodes) - 1)}
 }
 
-func (s *scheduler) segmentFor(device int16, apart bool, preds []Ref) *Segment {
-	key := segmentKey{device: device, apart: apart}
+func (s *scheduler) segmentFor(with company, preds []Ref) *Segment {
+	key := segmentKey{company: with}
 	for _, p := range preds {
 		if p.onDevice() {
 			key.gate = s.gates.union(key.gate, s.keys[s.segmentOf(p)].gate)
@@ -180,7 +194,7 @@ func (s *scheduler) segmentFor(device int16, apart bool, preds []Ref) *Segment {
 			continue
 		}
 		if theirs := s.keys[s.segmentOf(p)]; theirs.gate == key.gate {
-			if theirs.device != device || theirs.apart != apart {
+			if theirs.company != with {
 				theirs.level++
 			}
 			key.level = max(key.level, theirs.level)
@@ -190,7 +204,7 @@ func (s *scheduler) segmentFor(device int16, apart bool, preds []Ref) *Segment {
 	if !ok {
 		index = int32(len(s.keys))
 		s.segments[key], s.keys = index, append(s.keys, key)
-		s.plan.Segments = append(s.plan.Segments, &Segment{Unit: s.addUnit(Unit{Segment: index, Task: None}), Device: device})
+		s.plan.Segments = append(s.plan.Segments, &Segment{Unit: s.addUnit(Unit{Segment: index, Task: None}), Device: with.device})
 	}
 	return s.plan.Segments[index]
 }

@@ -1,0 +1,75 @@
+package event
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/braid/braid/internal/core"
+)
+
+// Result is a [*Future] or a *sched.Run. To wait for a mix of the two, name it: WaitAll[Result](ctx, run, future).
+type Result interface {
+	Done() <-chan struct{}
+	Err() error
+	Wait(context.Context) error
+}
+
+// maxAny is the most results that WaitAny takes. A select has room for one more case.
+const maxAny = 1<<16 - 1
+
+// WaitAll waits for all results, even if one fails, and returns the error of the first in the list that did. If
+// ctx ends first it returns that error.
+func WaitAll[R Result](ctx context.Context, results ...R) error {
+	if err := checkResults(results); err != nil {
+		return err
+	}
+	var first error
+	for _, r := range results {
+		err := r.Wait(ctx)
+		select {
+		case <-r.Done():
+		default:
+			return err // the wait failed, and not the work
+		}
+		if first == nil {
+			first = r.Err()
+		}
+	}
+	return first
+}
+
+// WaitAny waits for one of 1 to 65,535 results, and returns its index and its error. Of those that are there
+// already it takes the first. If ctx ends first it returns -1 and that error.
+func WaitAny[R Result](ctx context.Context, results ...R) (int, error) {
+	if len(results) == 0 || len(results) > maxAny {
+		return -1, fmt.Errorf("WaitAny takes from 1 to %d results, not %d", maxAny, len(results))
+	}
+	if err := checkResults(results); err != nil {
+		return -1, err
+	}
+	cases := make([]reflect.SelectCase, len(results)+1)
+	for i, r := range results {
+		select {
+		case <-r.Done():
+			return i, r.Err()
+		default:
+			cases[i] = reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(r.Done())}
+		}
+	}
+	cases[len(results)] = reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())}
+	if i, _, _ := reflect.Select(cases); i < len(results) {
+		return i, results[i].Err()
+	}
+	return -1, core.ContextError(ctx)
+}
+
+func checkResults[R Result](results []R) error {
+	for _, r := range results {
+		if core.IsNil(r) {
+			return errors.New("a result to wait for is nil")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package graph
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/dag"
+)
+
+// If returns a task that calls cond, as [Host] would, and then runs one of two graphs. Either may be nil, for
+// nothing. The task inherits the uses of both; declare with Uses what only cond reads.
+//
+// The graphs become the task's own, and no edge may lead into or out of them. The futures of the tasks that were
+// not chosen are skipped. If and While may lie 65,536 deep within each other.
+func If(name string, cond func(context.Context) (bool, error), then, otherwise *Graph) *Task {
+	return (*Task)(dag.NewControl(name, cond, false, [2]*dag.Graph{(*dag.Graph)(then), (*dag.Graph)(otherwise)}))
+}
+
+// While returns a task that runs body for as long as cond is true. cond is called first, and then each time that
+// all of body has ended. The task owns its body and inherits its uses as [If] does. The futures of body's tasks
+// resolve when the loop ends, and tell of its last round.
+func While(name string, cond func(context.Context) (bool, error), body *Graph) *Task {
+	return (*Task)(dag.NewControl(name, cond, true, [2]*dag.Graph{(*dag.Graph)(body)}))
+}
+
+// Waiter is something to wait for, such as an event.Event, an event.Host, an event.Future or a sched.Run.
+type Waiter interface {
+	Wait(context.Context) error
+}
+
+// Wait returns a host task that waits for w on every run, and fails if w does. It holds up no stream.
+func Wait(name string, w Waiter) *Task {
+	if core.IsNil(w) {
+		return Invalid(name, errors.New("what it waits for is nil"))
+	}
+	return Host(name, w.Wait)
+}
+
+// Receive returns a host task that receives from c on every run, and stores the value in *into, which is a declared
+// use. If into is nil the value is dropped, and a closed channel counts as a signal. Otherwise that is an error.
+func Receive[T any](name string, c <-chan T, into *T) *Task {
+	if c == nil {
+		return Invalid(name, errors.New("its channel is nil"))
+	}
+	t := Host(name, func(ctx context.Context) error {
+		select {
+		case v, open := <-c:
+			if into == nil {
+				return nil
+			}
+			if !open {
+				return errors.New("its channel is closed")
+			}
+			*into = v
+			return nil
+		case <-ctx.Done():
+			return core.ContextError(ctx)
+		}
+	})
+	if into != nil {
+		t.Uses(gpu.Out(core.MemOf(into)))
+	}
+	return t
+}
+
+// Limit bounds how many of the tasks that have it run at once, over all graphs and schedulers. Tasks that wait for
+// a place take no goroutine and no stream.
+//
+// While a host task waits for another run, by Run or Wait with its own context, that run's tasks may take turns in
+// its place. So may the body of an If or While.
+type Limit dag.Limit
+
+// NewLimit returns a limit of n places. With fewer than one, the graphs that use it are refused.
+func NewLimit(n int) *Limit { return (*Limit)(dag.NewLimit(n)) }

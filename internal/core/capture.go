@@ -1,0 +1,127 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// ErrCaptureLater is the error of a capture that did not begin, because the device is being synchronised.
+var ErrCaptureLater = errors.New("the device is being synchronised")
+
+var errNotCapturable = errors.New("the stream is capturing a Replayable task, and this call cannot be captured")
+
+// Captured is work that was enqueued on a private stream.
+type Captured struct {
+	Handle driver.Capture
+	// Memory is what the work is known to use. The receiver must Drop each.
+	Memory []*Allocation
+}
+
+// capture is the state of a private stream while it captures. The stream's lock guards it.
+type capture struct {
+	memory  []*Allocation
+	spoiled bool
+	opening int // how many locals are being made, whose work must run once and not with every replay
+}
+
+// Capture collects what fn enqueues on a private stream, without running it. The caller has entered the device.
+func (s *Stream) Capture(c driver.Calls, fn func() error) (result Captured, err error) {
+	d := s.device
+	if !d.capturing.enter(+1) {
+		return result, ErrCaptureLater
+	}
+	defer d.capturing.leave(+1)
+	if err := c.BeginCapture(s.handle); err != nil {
+		return result, d.Check(err)
+	}
+	state := &capture{}
+	s.setCapture(state)
+	defer func() { // also if fn panics
+		s.setCapture(nil)
+		handle, endErr := c.EndCapture(s.handle)
+		if state.spoiled {
+			err = errNotCapturable
+		}
+		result = Captured{handle, state.memory}
+		if err = cmp.Or(d.Check(endErr), err); err != nil {
+			result, err = Captured{}, errors.Join(err, result.Release(c))
+		}
+	}()
+	err = errNotCapturable
+	err = fn()
+	return result, err
+}
+
+// Release undoes Capture.
+func (c Captured) Release(calls driver.Calls) error {
+	for _, a := range c.Memory {
+		a.Drop()
+	}
+	if c.Handle == 0 {
+		return nil
+	}
+	return calls.DestroyCapture(c.Handle)
+}
+
+func (s *Stream) setCapture(state *capture) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.capture = state
+}
+
+func (s *Stream) duringCapture(fn func(*capture)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.capture != nil {
+		fn(s.capture)
+	}
+}
+
+// spoilCapture refuses a call, and makes the capture fail even if its closure ignores that.
+func (s *Stream) spoilCapture() error {
+	s.duringCapture(func(c *capture) { c.spoiled = true })
+	return errNotCapturable
+}
+
+func (s *Stream) captures(op *driver.Op) (ok bool) {
+	s.duringCapture(func(c *capture) { ok = c.opening == 0 && op.Replayable() })
+	return ok
+}
+
+// keepForCapture holds memory that the caller holds too.
+func (s *Stream) keepForCapture(a *Allocation) {
+	s.duringCapture(func(c *capture) {
+		if !slices.Contains(c.memory, a) && a.Extend() == nil {
+			c.memory = append(c.memory, a)
+		}
+	})
+}
+
+// outsideCapture runs fn, which must add nothing to a capture.
+func (s *Stream) outsideCapture(fn func()) {
+	s.duringCapture(func(c *capture) { c.opening++ })
+	defer s.duringCapture(func(c *capture) { c.opening-- })
+	fn()
+}
+
+// sides lets in any number of callers of one side, +1 or -1, at a time. Captures are on one side, and calls
+// that synchronise the context, which would end them, on the other.
+type sides struct{ n atomic.Int32 }
+
+func (s *sides) enter(side int32) bool {
+	for {
+		n := s.n.Load()
+		if n*side < 0 {
+			return false
+		}
+		if s.n.CompareAndSwap(n, n+side) {
+			return true
+		}
+	}
+}
+
+func (s *sides) leave(side int32) { s.n.Add(-side) }

@@ -1,0 +1,130 @@
+package dag
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/braid/braid/internal/plan"
+)
+
+// MaxDepth is how deep the bodies of If and While may lie within each other.
+const MaxDepth = 1 << 16
+
+// Control is what an If or a While does.
+type Control struct {
+	Cond func(context.Context) (bool, error)
+	// Loop asks Cond again after each run of the first body, until it is false.
+	Loop bool
+	// Bodies are what runs if Cond is true, and if it is false. Either may be nil. They are set by freezing.
+	Bodies [2]*Frozen
+
+	graphs [2]*Graph
+}
+
+// NewControl returns a task that owns its bodies.
+func NewControl(name string, cond func(context.Context) (bool, error), loop bool, bodies [2]*Graph) *Task {
+	t := NewTask(Spec{Name: name, Control: &Control{Cond: cond, Loop: loop}})
+	t.Change("", func(s *Spec) {
+		if cond == nil {
+			s.Fail(errors.New("its condition is nil"))
+		}
+		if loop && bodies[0] == nil {
+			s.Fail(errors.New("its body is nil"))
+		}
+		for i, body := range bodies {
+			if body == nil {
+				continue
+			}
+			if err := body.adopt(nil, t); err != nil {
+				s.Fail(err)
+			} else {
+				s.Control.graphs[i] = body
+			}
+		}
+	})
+	return t
+}
+
+// budget is what a graph and all its bodies have used up.
+type budget struct{ steps, inherited, depth int }
+
+// freezeBodies freezes the bodies of the graph's tasks.
+func (f *flattener) freezeBodies() error {
+	f.depth++
+	defer func() { f.depth-- }()
+	for _, t := range f.Tasks {
+		c := t.spec.Control
+		if c == nil {
+			continue
+		}
+		if f.depth > MaxDepth {
+			return &TaskMistake{t.spec.Name, fmt.Errorf("it lies within %d others, which is the most for If and While", MaxDepth)}
+		}
+		for i, g := range c.graphs {
+			if g == nil {
+				continue
+			}
+			body, err := freeze(g, f.budget)
+			if _, named := err.(*TaskMistake); err != nil && !named { //nolint:errorlint // the innermost name is kept
+				err = &TaskMistake{t.spec.Name, fmt.Errorf("its body: %w", err)}
+			}
+			if err != nil {
+				return err
+			}
+			if c.Bodies[i], f.inherited = body, f.inherited+len(body.uses); f.inherited > MaxSteps {
+				return &TaskMistake{t.spec.Name, fmt.Errorf("the graph's If and While tasks inherit more than %d uses in all", MaxSteps)}
+			}
+		}
+	}
+	return nil
+}
+
+// appendInherited appends the uses of c's bodies. c may be nil.
+func (c *Control) appendInherited(uses []plan.Use) []plan.Use {
+	if c != nil {
+		for _, body := range c.Bodies {
+			if body != nil {
+				uses = append(uses, body.uses...)
+			}
+		}
+	}
+	return uses
+}
+
+// mergeUses joins the uses of one kind that overlap or touch.
+func mergeUses(uses []plan.Use) (merged []plan.Use) {
+	uses = slices.Clone(uses)
+	slices.SortFunc(uses, func(a, b plan.Use) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Lo, b.Lo)) })
+	for _, u := range uses {
+		if last := len(merged) - 1; last >= 0 && merged[last].Kind == u.Kind && u.Lo <= merged[last].Hi {
+			merged[last].Hi = max(merged[last].Hi, u.Hi)
+		} else {
+			merged = append(merged, u)
+		}
+	}
+	return merged
+}
+
+// PathTo returns the tasks that lead from f to t: those whose bodies it lies in, outermost first, and then t. It
+// is nil if t is no part of f.
+func (f *Frozen) PathTo(t *Task) (path []*Task) {
+	for t != nil && len(path) <= MaxDepth {
+		path = append(path, t)
+		if _, inside := f.Index(t); inside {
+			slices.Reverse(path)
+			return path
+		}
+		t = t.enclosing()
+	}
+	return nil
+}
+
+// enclosing returns the task whose body t lies in, if t is frozen and there is one.
+func (t *Task) enclosing() *Task {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.within
+}

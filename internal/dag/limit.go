@@ -1,0 +1,182 @@
+package dag
+
+import (
+	"cmp"
+	"container/heap"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// Limit has a number of places, for which tasks queue.
+type Limit struct {
+	size int
+	rank uint64 // a task claims its limits in this order, so tasks never wait for each other in a circle
+
+	mu      sync.Mutex // guards the rest, and the claims on it
+	taken   int
+	queue   claimQueue
+	arrived uint64
+}
+
+var lastRank atomic.Uint64
+
+// NewLimit returns a limit of so many places.
+func NewLimit(size int) *Limit { return &Limit{size: size, rank: lastRank.Add(1)} }
+
+// AddLimit makes the task need a place of l.
+func (s *Spec) AddLimit(l *Limit) {
+	switch {
+	case l == nil:
+		s.Fail(errors.New("its limit is nil"))
+	case l.size < 1:
+		s.Fail(fmt.Errorf("its limit is %d, so it could never run: give NewLimit at least 1", l.size))
+	default:
+		at, known := slices.BinarySearchFunc(s.Limits, l, func(a, b *Limit) int { return cmp.Compare(a.rank, b.rank) })
+		if !known {
+			s.Limits = slices.Insert(s.Limits, at, l)
+		}
+	}
+}
+
+// Claim is one task's need of a place, in one run.
+type Claim struct {
+	Limit    *Limit
+	Priority int
+	// Outer is the claim on the same limit of a task that this one's run came from, or nil. While that task
+	// waits, this one may borrow its place.
+	Outer *Claim
+	// Granted is called when a claim that had to wait gets its place. It must not block or use the limit.
+	Granted func()
+
+	state    claimState
+	borrowed bool
+	arrival  uint64
+	index    int      // in the queue
+	waits    int      // how many waits of its task are in progress
+	lent     bool     // an inner claim has its place
+	inner    []*Claim // that have had to wait
+}
+
+type claimState uint8
+
+const (
+	unplaced claimState = iota
+	waiting
+	placed
+	ending // its task has ended, and an inner claim still has its place
+)
+
+// Acquire reports whether the claim has a place at once. Otherwise it is queued.
+func (c *Claim) Acquire() bool {
+	l := c.Limit
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case c.Outer != nil && c.Outer.canLend():
+		c.borrow()
+	case l.taken < l.size:
+		c.state = placed
+		l.taken++
+	default:
+		l.arrived++
+		c.state, c.arrival = waiting, l.arrived
+		heap.Push(&l.queue, c)
+		if c.Outer != nil && c.Outer.state == placed {
+			c.Outer.inner = append(c.Outer.inner, c)
+		}
+	}
+	return c.state == placed
+}
+
+func (c *Claim) canLend() bool { return c.state == placed && c.waits > 0 && !c.lent }
+
+func (c *Claim) borrow() { c.state, c.borrowed, c.Outer.lent = placed, true, true }
+
+// offer lends the place to the first inner claim that still waits, if it can.
+func (c *Claim) offer() {
+	for c.canLend() && len(c.inner) > 0 {
+		next := c.inner[0]
+		if c.inner[0], c.inner = nil, c.inner[1:]; next.state == waiting {
+			heap.Remove(&c.Limit.queue, next.index)
+			next.borrow()
+			next.Granted()
+		}
+	}
+}
+
+// Lend tells the claim that its task has begun (+1) or ended (-1) a wait for another run.
+func (c *Claim) Lend(change int) {
+	c.Limit.mu.Lock()
+	defer c.Limit.mu.Unlock()
+	c.waits += change
+	c.offer()
+}
+
+// Withdraw takes the claim out of the queue, and reports whether it was there.
+func (c *Claim) Withdraw() bool {
+	c.Limit.mu.Lock()
+	defer c.Limit.mu.Unlock()
+	if c.state != waiting {
+		return false
+	}
+	heap.Remove(&c.Limit.queue, c.index)
+	c.state = unplaced
+	return true
+}
+
+// Release gives up the claim's place, if it has one.
+func (c *Claim) Release() {
+	l := c.Limit
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.state != placed {
+		return
+	}
+	for c.state, c.inner = ending, nil; c.state == ending && !c.lent; c = c.Outer {
+		if c.state = unplaced; !c.borrowed {
+			l.handOn()
+			return
+		}
+		c.Outer.lent = false
+		c.Outer.offer()
+	}
+}
+
+func (l *Limit) handOn() {
+	if len(l.queue) == 0 {
+		l.taken--
+		return
+	}
+	next := heap.Pop(&l.queue).(*Claim)
+	next.state = placed
+	next.Granted()
+}
+
+// claimQueue is a heap, with the most urgent claim first, and of those the earliest.
+type claimQueue []*Claim
+
+func (q claimQueue) Len() int { return len(q) }
+
+func (q claimQueue) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(q[i].Priority, q[j].Priority), cmp.Compare(q[i].arrival, q[j].arrival)) < 0
+}
+
+func (q claimQueue) Swap(i, j int) {
+	q[i], q[j] = q[j], q[i]
+	q[i].index, q[j].index = i, j
+}
+
+func (q *claimQueue) Push(c any) {
+	c.(*Claim).index = len(*q)
+	*q = append(*q, c.(*Claim))
+}
+
+func (q *claimQueue) Pop() any {
+	last := len(*q) - 1
+	c := (*q)[last]
+	(*q)[last], *q = nil, (*q)[:last]
+	return c
+}

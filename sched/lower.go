@@ -1,0 +1,122 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/plan"
+)
+
+// lowering turns a program's segments into CUDA Graphs.
+type lowering struct {
+	*binding
+	prog     *program
+	captures *captures
+	replay   *replay
+	spare    map[*pool]*spareMemory
+}
+
+// allocate gets all the memory that the nodes point to.
+func (l *lowering) allocate() (err error) {
+	for i := range l.prog.segments {
+		if s := &l.prog.segments[i]; len(s.lates) > 0 {
+			if l.spare[s.pool], err = s.pool.spareMemory(); err != nil {
+				return err
+			}
+		}
+	}
+	if l.staging.bytes == 0 {
+		return nil
+	}
+	if l.replay.stage, err = l.staging.device.BorrowPinned(l.staging.bytes); err == nil {
+		l.replay.stageDevice = l.staging.device
+	}
+	return err
+}
+
+func (l *lowering) lowerSegments() error {
+	for i, m := range l.memory { // the driver checks the addresses
+		if err := m.Extend(); err != nil {
+			drop(l.memory[:i])
+			return err
+		}
+	}
+	defer drop(l.memory)
+	for i := range l.prog.segments {
+		s := &l.prog.segments[i]
+		if l.scheduler.isClosed() {
+			return errClosed
+		}
+		if !l.worthLowering(s.Segment) || slices.ContainsFunc(s.Nodes, l.lacksCapture) {
+			continue
+		}
+		shape := l.prog.Lower(s.Segment, l.natureOf)
+		s.lowered = &lowered{device: s.pool.device, needs: shape.Needs, last: shape.Last}
+		l.replay.segments = append(l.replay.segments, s.lowered)
+		if err := s.pool.device.Stall(func(c driver.Calls) error { return l.build(c, s, shape) }); err != nil {
+			return err
+		}
+		l.weigh(s)
+	}
+	return nil
+}
+
+func (l *lowering) lacksCapture(node plan.Node) bool {
+	return node.Task != plan.None && l.tasks[node.Task].role == deviceFunc && l.captures.of(node.Task) == nil
+}
+
+func (l *lowering) natureOf(task int32) plan.Nature {
+	switch t := &l.tasks[task]; {
+	case t.idle():
+		return plan.Idle
+	case t.role == deviceFunc:
+		return plan.Tied
+	}
+	return plan.Plain
+}
+
+func (l *lowering) build(c driver.Calls, s *segment, shape *plan.Lowered) (err error) {
+	made := s.lowered
+	nodes := make([]driver.GraphNode, shape.Graph.Len())
+	lanes := make([]core.Lane, max(shape.Chains, 1))
+	for i, item := range shape.Graph.Task {
+		nodes[i].After = shape.Graph.Preds(int32(i))
+		if item == plan.None {
+			continue
+		}
+		it := shape.Items[item]
+		if it.Task != plan.None {
+			l.describe(&nodes[i], s, it.Task)
+			continue
+		}
+		var event [1]driver.Event
+		if err := made.device.Events(false).Borrow(c, event[:]); err != nil {
+			return err
+		}
+		mark := core.Mark{Event: event[0], Lane: &lanes[it.Chain], Seq: uint64(i)}
+		nodes[i].Record, made.records = event[0], append(made.records, record{it.Port, mark})
+	}
+	if made.graph, err = c.NewGraph(nodes); err != nil {
+		return err
+	}
+	for _, n := range nodes {
+		if n.Updatable {
+			made.lates = append(made.lates, lateNode{handle: n.Handle})
+		}
+	}
+	return nil
+}
+
+// describe gives a node the work of a task.
+func (l *lowering) describe(n *driver.GraphNode, s *segment, task int32) {
+	n.Priority = s.priorityOf(&s.Nodes[l.prog.Places[task].Node])
+	switch t := &l.tasks[task]; t.role {
+	case deviceFunc:
+		n.Capture = l.captures.of(task).Handle
+	case deviceLate:
+		n.Op, n.Updatable = t.late.placeholder(l.spare[s.pool]), true
+	default:
+		n.Op = t.operation(l.replay.stage)
+	}
+}
