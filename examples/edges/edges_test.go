@@ -148,7 +148,7 @@ func TestBadFilesAreNamedAndTheOthersDrawn(t *testing.T) {
 		"a.png": good, "cut.png": good[:len(good)/2], "empty.jpg": nil, "huge.png": huge, "text\x1b[2J.png": []byte("hello"), "z.png": good,
 	}), false)
 	require.EqualError(t, o.err, "4 of 6 pictures failed")
-	for _, want := range []string{`cut.png": task "decode"`, `empty.jpg": it is not`, `huge.png": it is too large: it has 100000 by 100000`, `text\x1b[2J.png"`} {
+	for _, want := range []string{`cut.png": task "decode"`, `empty.jpg": task "decode": it is not`, `huge.png": task "decode": it is too large: it has 100000 by 100000`, `text\x1b[2J.png"`} {
 		assert.Contains(t, o.stderr, want)
 	}
 	assert.NotContains(t, o.stderr, "\x1b")

@@ -24,6 +24,14 @@ var (
 
 func (s sizes) pixels() int { return int(s.smallWidth * s.smallHeight) }
 
+// cover returns the threads that k needs.
+func (s sizes) cover(k *gpu.Kernel) gpu.Dims {
+	if k == histogram {
+		return gpu.Cover(64 * 256)
+	}
+	return gpu.Cover2D(int(s.smallWidth), int(s.smallHeight))
+}
+
 // each calls fn for every pixel of the small picture, with its index.
 func (s sizes) each(fn func(i, x, y int)) {
 	for y := range int(s.smallHeight) {
@@ -38,8 +46,7 @@ func (s sizes) at(grey []uint8, x, y int) int {
 	return int(grey[min(max(y, 0), h-1)*w+min(max(x, 0), w-1)])
 }
 
-func simResize(in []sizes, rgba, grey []uint8) {
-	s := in[0]
+func simResize(s sizes, rgba, grey []uint8) {
 	width, height, w, h := int(s.width), int(s.height), int(s.smallWidth), int(s.smallHeight)
 	s.each(func(at, x, y int) {
 		x0, x1, y0, y1 := x*width/w, (x+1)*width/w, y*height/h, (y+1)*height/h
@@ -54,21 +61,20 @@ func simResize(in []sizes, rgba, grey []uint8) {
 	})
 }
 
-func simBlur(in []sizes, grey, soft []uint8) {
+func simBlur(s sizes, grey, soft []uint8) {
 	weights := [...]int{1, 4, 6, 4, 1}
-	in[0].each(func(at, x, y int) {
+	s.each(func(at, x, y int) {
 		sum := 128
 		for j, down := range weights {
 			for i, across := range weights {
-				sum += down * across * in[0].at(grey, x+i-2, y+j-2)
+				sum += down * across * s.at(grey, x+i-2, y+j-2)
 			}
 		}
 		soft[at] = uint8(sum / 256)
 	})
 }
 
-func simSobel(in []sizes, soft []uint8, slope []uint16) {
-	s := in[0]
+func simSobel(s sizes, soft []uint8, slope []uint16) {
 	s.each(func(at, x, y int) {
 		across, down := 0, 0
 		for k := -1; k <= 1; k++ {
@@ -79,14 +85,14 @@ func simSobel(in []sizes, soft []uint8, slope []uint16) {
 	})
 }
 
-func simHistogram(in []sizes, grey []uint8, bins []uint32) {
-	for _, v := range grey[:in[0].pixels()] {
+func simHistogram(s sizes, grey []uint8, bins []uint32) {
+	for _, v := range grey[:s.pixels()] {
 		bins[v]++
 	}
 }
 
-func simDraw(in []sizes, slope []uint16, bins []uint32, out []uint8) {
-	tail := uint32(in[0].pixels() / 50)
+func simDraw(s sizes, slope []uint16, bins []uint32, out []uint8) {
+	tail := uint32(s.pixels() / 50)
 	edge := func(bin, step int) int {
 		for sum := bins[bin]; sum <= tail; sum += bins[bin] {
 			bin += step
@@ -94,7 +100,7 @@ func simDraw(in []sizes, slope []uint16, bins []uint32, out []uint8) {
 		return bin
 	}
 	spread := max(edge(255, -1)-edge(0, 1), 32)
-	for i, v := range slope[:in[0].pixels()] {
+	for i, v := range slope[:s.pixels()] {
 		out[i] = uint8(255 - min(int(v)*255/spread, 255))
 	}
 }

@@ -70,7 +70,7 @@ func run(ctx context.Context, backend gpu.Backend, in, out string, c console) (e
 	}
 	defer func() { err = errors.Join(err, p.Close()) }()
 	fmt.Fprintln(c.out, "Using", p.Devices()[0])
-	b, err := newBatch(p)
+	pipeline, err := newPipeline(p)
 	if err != nil {
 		return err
 	}
@@ -79,16 +79,21 @@ func run(ctx context.Context, backend gpu.Backend, in, out string, c console) (e
 	bar := progressbar.NewOptions(len(pictures), progressbar.OptionSetWriter(c.err), progressbar.OptionSetVisibility(c.terminal),
 		progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(), progressbar.OptionSetRenderBlankState(true))
 	start, done, failed := time.Now(), 0, 0
-	b.process(ctx, pictures, func(p *picture, err error) {
-		if err == nil {
+	queue := make(chan *picture, len(pictures))
+	for _, p := range pictures {
+		queue <- p
+	}
+	close(queue)
+	for r := range pipeline.Map(ctx, queue) {
+		if err := errors.Join(r.Err, r.In.release()); err == nil {
 			done++
 		} else if !errors.Is(err, context.Canceled) {
 			failed++
 			_ = bar.Clear()
-			fmt.Fprintf(c.err, "edges: %q: %s\n", p.input, printable(err.Error()))
+			fmt.Fprintf(c.err, "edges: %q: %s\n", r.In.input, printable(err.Error()))
 		}
 		_ = bar.Add(1)
-	})
+	}
 	_ = bar.Clear()
 	fmt.Fprintf(c.out, "Drew %d of %d pictures into %q in %v\n", done, len(pictures), out, time.Since(start).Round(time.Millisecond))
 	switch {

@@ -14,6 +14,9 @@ import (
 	"strings"
 
 	"github.com/disintegration/imaging"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/braid/braid/gpu"
 )
 
 // The largest input. That many pixels are also the most that are in flight together.
@@ -25,7 +28,11 @@ const (
 // picture is one input file.
 type picture struct {
 	input, output string
-	width, height int // once it has been inspected
+
+	// These are set by load.
+	sizes
+	rgba  *gpu.Buffer[uint8] // pinned
+	leave func()             // gives up its room
 }
 
 // listPictures finds the JPEG and PNG files in a folder. A result is named after all of its input's name, so
@@ -51,52 +58,77 @@ func listPictures(in, out string) ([]*picture, error) {
 }
 
 // inspect reads only the header, so a picture that is too large is refused before it takes any memory.
-func (p *picture) inspect() error {
+func (p *picture) inspect() (pixels int64, err error) {
 	info, err := os.Stat(p.input)
 	switch {
 	case err != nil:
-		return err
+		return 0, err
 	case !info.Mode().IsRegular():
-		return errors.New("it is not a regular file")
+		return 0, errors.New("it is not a regular file")
 	case info.Size() > maxFileBytes:
-		return fmt.Errorf("it is too large: it has %d bytes, and the limit is %d", info.Size(), maxFileBytes)
+		return 0, fmt.Errorf("it is too large: it has %d bytes, and the limit is %d", info.Size(), maxFileBytes)
 	}
 	file, err := os.Open(p.input)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer file.Close()
 	config, _, err := image.DecodeConfig(bufio.NewReader(file))
-	switch pixels := int64(config.Width) * int64(config.Height); {
+	switch pixels = int64(config.Width) * int64(config.Height); {
 	case err != nil:
-		return fmt.Errorf("it is not a readable JPEG or PNG: %w", err)
+		return 0, fmt.Errorf("it is not a readable JPEG or PNG: %w", err)
 	case pixels == 0:
-		return errors.New("it has no pixels")
+		return 0, errors.New("it has no pixels")
 	case pixels > maxPixels:
-		return fmt.Errorf("it is too large: it has %d by %d pixels, and the limit is %d in all", config.Width, config.Height, maxPixels)
+		return 0, fmt.Errorf("it is too large: it has %d by %d pixels, and the limit is %d in all", config.Width, config.Height, maxPixels)
 	}
-	p.width, p.height = config.Width, config.Height
-	return nil
+	return pixels, nil
 }
 
-// decode writes the picture, turned upright as its camera asks, into rgba.
-func (p *picture) decode(ctx context.Context, rgba []uint8) (width, height int, err error) {
+// load waits until there is room for the picture's pixels, and decodes it, turned upright as its camera asks.
+func (p *picture) load(ctx context.Context, d *gpu.Device, room *semaphore.Weighted) error {
+	pixels, err := p.inspect()
+	if err != nil {
+		return err
+	}
+	if err := room.Acquire(ctx, pixels); err != nil {
+		return err
+	}
+	p.leave = func() { room.Release(pixels) }
 	file, err := os.Open(p.input)
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
 	defer file.Close()
 	img, err := imaging.Decode(bufio.NewReader(cancellable{ctx, file}), imaging.AutoOrientation(true))
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
-	width, height = img.Bounds().Dx(), img.Bounds().Dy()
-	if width*height != p.width*p.height {
-		return 0, 0, errors.New("the file changed while it was being read")
+	width, height := img.Bounds().Dx(), img.Bounds().Dy()
+	if int64(width*height) != pixels {
+		return errors.New("the file changed while it was being read")
 	}
-	dst := &image.RGBA{Pix: rgba[:4*width*height], Stride: 4 * width, Rect: image.Rect(0, 0, width, height)}
+	if p.rgba, err = gpu.AllocHost[uint8](d, 4*width*height); err != nil {
+		return err
+	}
+	dst := &image.RGBA{Pix: p.rgba.Data(), Stride: 4 * width, Rect: image.Rect(0, 0, width, height)}
 	imagedraw.Draw(dst, dst.Rect, img, img.Bounds().Min, imagedraw.Src)
-	return width, height, nil
+
+	longest := max(width, height, side)
+	shrink := func(n int) int32 { return int32(max((n*side+longest/2)/longest, 1)) }
+	p.sizes = sizes{int32(width), int32(height), shrink(width), shrink(height)}
+	return nil
+}
+
+// release undoes load, however far that got.
+func (p *picture) release() error {
+	if p.leave != nil {
+		defer p.leave()
+	}
+	if p.rgba == nil {
+		return nil
+	}
+	return p.rgba.Free()
 }
 
 // cancellable lets Ctrl-C cut a long decode short.

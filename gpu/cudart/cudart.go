@@ -16,3 +16,32 @@ type Backend struct{ opener }
 
 // New returns the CUDA back end. Unlike gpu.Auto it never falls back to the simulator.
 func New() *Backend { return &Backend{driver.NewOpener(open)} }
+
+// Library is a shared library, such as one of the CUDA toolkit's. With it a package binds that library at run time,
+// without cgo, as package cublas does. It is never unloaded.
+type Library struct{ handle uintptr }
+
+// OpenLibrary loads the first of names that is on the library path, or else under CUDA_HOME, CUDA_PATH, CONDA_PREFIX
+// or /usr/local/cuda.
+func OpenLibrary(names ...string) (*Library, error) {
+	handle, err := openToolkitLibrary(names...)
+	if err != nil {
+		return nil, err
+	}
+	return &Library{handle}, nil
+}
+
+// Func finds a function that takes only integers and pointers, and returns an int or an enum.
+func (l *Library) Func(name string) (Func, error) {
+	address, err := dlsym(l.handle, name)
+	return Func{address}, err
+}
+
+// Func is a C function of a [Library].
+type Func struct{ address uintptr }
+
+// Call calls the function with up to 32 arguments. Convert a Go pointer with uintptr(unsafe.Pointer(p)) in the
+// argument list itself, which keeps its target in place until Call returns.
+//
+//go:uintptrescapes
+func (f Func) Call(args ...uintptr) int { return jumpWide(f.address, args...) }

@@ -109,6 +109,12 @@ func missingSymbol(name string) error {
 
 func versionString(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
 
+// jumpWide is jump for up to 32 arguments.
+func jumpWide(fn uintptr, args ...uintptr) int {
+	status, _, _ := purego.SyscallN(fn, args...)
+	return int(int32(status))
+}
+
 // invoke is jump for arguments that include Go pointers. Each must be converted to uintptr in the argument list
 // itself, which moves its target to the heap and keeps it alive.
 //

@@ -8,7 +8,12 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
-func open() (driver.Platform, error) {
-	return nil, fmt.Errorf("%w: this program was built without CUDA, which needs Linux on amd64 or arm64 and no nocuda tag",
-		driver.ErrNoGPU)
-}
+var errNoCUDA = fmt.Errorf("%w: this program was built without CUDA, which needs Linux on amd64 or arm64 and no nocuda tag", driver.ErrNoGPU)
+
+func open() (driver.Platform, error) { return nil, errNoCUDA }
+
+func openToolkitLibrary(...string) (uintptr, error) { return 0, errNoCUDA }
+
+func dlsym(uintptr, string) (uintptr, error) { return 0, errNoCUDA }
+
+func jumpWide(uintptr, ...uintptr) int { panic(errNoCUDA) }

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/graph"
+	"github.com/braid/braid/sched"
+)
+
+// slots is enough to pack one batch and unpack another while the device works on two.
+const slots = 4
+
+// maxMagnitude keeps the squares of a query's values finite.
+const maxMagnitude = 1e100
+
+// service answers queries over HTTP.
+type service struct {
+	*index
+	timeout  time.Duration
+	pipeline *sched.Pipeline[[]query, [][]neighbour]
+	batcher  *sched.Batcher[query, []neighbour]
+}
+
+func newService(ctx context.Context, s *sched.Scheduler, x *index, o options) (*service, error) {
+	pipeline, err := sched.NewPipeline(s, slots, func(slot *slot) (*graph.Graph, error) { return x.build(slot, o.batch) })
+	if err != nil {
+		return nil, err
+	}
+	// The first query loads cuBLAS, which takes longer than a client should wait.
+	if _, err := pipeline.Do(ctx, []query{{make([]float64, x.dim), 1}}); err != nil {
+		return nil, errors.Join(err, pipeline.Close())
+	}
+	batcher := sched.NewBatcher(pipeline.Do, sched.BatchConfig{MaxSize: o.batch, MaxQueue: o.queue, InFlight: slots})
+	return &service{x, o.timeout, pipeline, batcher}, nil
+}
+
+// serve answers until ctx ends, then finishes the requests that it has, and closes the service.
+func (s *service) serve(ctx context.Context, listener net.Listener) error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /search", s.search)
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, http.StatusOK, map[string]int{"count": s.count, "dim": s.dim, "max_k": min(maxK, s.count)})
+	})
+	const slowClient = 10 * time.Second
+	server := &http.Server{Handler: mux, ReadTimeout: slowClient, WriteTimeout: s.timeout + 2*slowClient, IdleTimeout: time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	// Every request has a deadline, so this ends.
+	return errors.Join(err, server.Shutdown(context.WithoutCancel(ctx)), s.batcher.Close(), s.pipeline.Close())
+}
+
+type request struct {
+	Vector []float64 `json:"vector"`
+	K      int       `json:"k"`
+}
+
+type response struct {
+	Neighbours []neighbour `json:"neighbours,omitempty"`
+	Error      string      `json:"error,omitempty"`
+}
+
+func reply[T response | map[string]int](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+}
+
+func (s *service) search(w http.ResponseWriter, r *http.Request) {
+	q, err := s.parse(http.MaxBytesReader(w, r.Body, 1024+64*int64(s.dim)))
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		reply(w, http.StatusRequestEntityTooLarge, response{Error: fmt.Sprintf("the body has more than %d bytes", tooLarge.Limit)})
+		return
+	}
+	if err != nil {
+		reply(w, http.StatusBadRequest, response{Error: err.Error()})
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), s.timeout)
+	defer cancel()
+	switch neighbours, err := s.batcher.Do(ctx, q); {
+	case err == nil:
+		reply(w, http.StatusOK, response{Neighbours: neighbours})
+	case errors.Is(err, sched.ErrOverloaded), errors.Is(err, gpu.ErrOutOfMemory):
+		w.Header().Set("Retry-After", "1")
+		reply(w, http.StatusServiceUnavailable, response{Error: err.Error()})
+	case ctx.Err() != nil:
+		reply(w, http.StatusGatewayTimeout, response{Error: fmt.Sprintf("no answer within %v", s.timeout)})
+	default:
+		reply(w, http.StatusInternalServerError, response{Error: err.Error()})
+	}
+}
+
+func (s *service) parse(body io.Reader) (query, error) {
+	text, err := io.ReadAll(body)
+	if err != nil {
+		return query{}, err
+	}
+	r := request{Vector: make([]float64, 0, s.dim), K: min(10, s.count)}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	switch err := decoder.Decode(&r); {
+	case err != nil:
+		return query{}, fmt.Errorf(`the body is not JSON of the form {"vector": [...], "k": 10}: %w`, err)
+	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
+		return query{}, errors.New("the body goes on after its query")
+	case bytes.Contains(text, []byte("null")): // which would count as zero
+		return query{}, errors.New("the query has a null in it")
+	case len(r.Vector) != s.dim:
+		return query{}, fmt.Errorf("the vector has %d values, and must have %d", len(r.Vector), s.dim)
+	case r.K < 1 || r.K > min(maxK, s.count):
+		return query{}, fmt.Errorf("k is %d, and must be from 1 to %d", r.K, min(maxK, s.count))
+	}
+	for i, v := range r.Vector {
+		if math.Abs(v) > maxMagnitude {
+			return query{}, fmt.Errorf("value %d of the vector is %g, and may be at most %g in size", i, v, maxMagnitude)
+		}
+	}
+	return query{r.Vector, r.K}, nil
+}
