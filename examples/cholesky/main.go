@@ -34,7 +34,7 @@ type options struct{ n, tile, runs int }
 func main() {
 	var o options
 	flag.IntVar(&o.n, "n", 0, "rows of the matrix (default 16384, or 512 on the simulator)")
-	flag.IntVar(&o.tile, "tile", 0, "rows of a tile (default an eighth of the matrix, and from 128 to 2048)")
+	flag.IntVar(&o.tile, "tile", 0, "rows of a tile (default a sixteenth of the matrix, and from 128 to 1024)")
 	flag.IntVar(&o.runs, "runs", 9, "timed runs of each kind")
 	flag.Parse()
 	err := fmt.Errorf("unexpected argument %q", flag.Arg(0))
@@ -54,7 +54,7 @@ func (o *options) complete(simulated bool) error {
 		}
 	}
 	if o.tile == 0 {
-		o.tile = min(max(o.n/8, 128), 2048)
+		o.tile = min(max(o.n/16, 128), 1024)
 	}
 	switch {
 	case o.n < 1 || o.n > maxRows:
