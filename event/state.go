@@ -1,6 +1,7 @@
 package event
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -78,7 +79,9 @@ func (s *state) future() (f *core.Future, err error) {
 			s.pending = core.NewFuture(nil)
 			s.device.Watch(&core.Watch{Mark: s.shadow, Owner: watcher{s, s.pending}})
 		}
-		f = s.pending
+		if f = s.pending; f.Err() != nil && !errors.Is(f.Err(), driver.ErrDeviceLost) {
+			f = core.Resolved(nil) // a query failed, but the work has ended all the same
+		}
 		return nil
 	})
 	return f, err

@@ -27,10 +27,7 @@ func WaitAll[R Result](ctx context.Context, results ...R) error {
 	}
 	var first error
 	for _, r := range results {
-		err := r.Wait(ctx)
-		select {
-		case <-r.Done():
-		default:
+		if err := r.Wait(ctx); !isDone(r) {
 			return err // the wait failed, and not the work
 		}
 		if first == nil {
@@ -51,18 +48,41 @@ func WaitAny[R Result](ctx context.Context, results ...R) (int, error) {
 	}
 	cases := make([]reflect.SelectCase, len(results)+1)
 	for i, r := range results {
-		select {
-		case <-r.Done():
+		if isDone(r) {
 			return i, r.Err()
-		default:
-			cases[i] = reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(r.Done())}
 		}
+		cases[i] = reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(r.Done())}
 	}
+	if err := refusal(ctx, results); err != nil {
+		return -1, err
+	}
+	defer core.Lend(ctx)()
 	cases[len(results)] = reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())}
 	if i, _, _ := reflect.Select(cases); i < len(results) {
 		return i, results[i].Err()
 	}
 	return -1, core.ContextError(ctx)
+}
+
+// refusal returns an error if each of the results would refuse a wait, as a run does that can never end first.
+func refusal[R Result](ctx context.Context, results []R) (err error) {
+	ended, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	cancel()
+	for _, r := range results {
+		if err = r.Wait(ended); errors.Is(err, context.Canceled) || isDone(r) {
+			return nil
+		}
+	}
+	return err
+}
+
+func isDone[R Result](r R) bool {
+	select {
+	case <-r.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 func checkResults[R Result](results []R) error {

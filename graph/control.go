@@ -35,7 +35,7 @@ func Wait(name string, w Waiter) *Task {
 	if core.IsNil(w) {
 		return Invalid(name, errors.New("what it waits for is nil"))
 	}
-	return Host(name, w.Wait)
+	return (*Task)(dag.NewTask(dag.Spec{Name: name, Host: w.Wait, OnlyWaits: true}))
 }
 
 // Receive returns a host task that receives from c on every run, and stores the value in *into, which is a declared
@@ -68,8 +68,9 @@ func Receive[T any](name string, c <-chan T, into *T) *Task {
 // Limit bounds how many of the tasks that have it run at once, over all graphs and schedulers. Tasks that wait for
 // a place take no goroutine and no stream.
 //
-// While a host task waits for another run, by Run or Wait with its own context, that run's tasks may take turns in
-// its place. So may the body of an If or While.
+// While a host task is in a Run or a Wait with its own context, the runs that were submitted with that context may
+// take turns in its place, and the wait ends only when it has the place back or the context ends. The body of an If
+// or While may do so too. A task that waits for any other work which needs the limit may wait for ever.
 type Limit dag.Limit
 
 // NewLimit returns a limit of n places. With fewer than one, the graphs that use it are refused.

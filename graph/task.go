@@ -44,7 +44,8 @@ func GPU(name string, fn func(context.Context, *gpu.Stream) error) *Task {
 
 // Late returns a GPU task whose work fn chooses anew on every run: a launch, copy, fill, transfer, prefetch or GPU
 // task, with that run's arguments, geometry and lengths. Declare with Uses all the buffers that any choice may
-// touch. Go slices need not be declared, but only declared ones order tasks.
+// touch. Go slices need not be declared, but only declared ones order tasks. A transfer of more than 1 MiB of Go's
+// memory, and until the graph is replayed a download to an undeclared slice, delays the enqueueing of other tasks.
 //
 // fn runs when a [GPU] task's function would. It may read what host ancestors wrote, and slices that the task
 // declares, but must neither read nor wait for other results of GPU ancestors. While it keeps to one kind of work other than a GPU task, the

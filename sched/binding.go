@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/braid/braid/internal/audit"
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
 	"github.com/braid/braid/internal/driver"
@@ -33,6 +34,7 @@ type binding struct {
 	pools    []*pool      // of the devices that it and its bodies use
 	staging  staging
 	scratch  scratchPlan
+	audit    *audit.Graph          // shared with its bodies
 	bodies   map[int32][2]*binding // by task
 	lates    int32                 // how many Late tasks it has
 	userCode bool                  // some task needs a context
@@ -98,7 +100,11 @@ func (s *Scheduler) bind(g *dag.Frozen) (*binding, error) {
 	if s.isClosed() {
 		return nil, errClosed
 	}
-	b := s.newBinding(g)
+	var checks *audit.Graph
+	if s.platform.Audited() {
+		checks = new(audit.Graph)
+	}
+	b := s.newBinding(g, checks)
 	if b.queue = &k.queue; b.err == nil {
 		b.held = b.allMemory()
 	}
@@ -106,8 +112,8 @@ func (s *Scheduler) bind(g *dag.Frozen) (*binding, error) {
 	return b, b.err
 }
 
-func (s *Scheduler) newBinding(g *dag.Frozen) *binding {
-	b := &binding{scheduler: s, graph: g, tasks: make([]boundTask, len(g.Tasks))}
+func (s *Scheduler) newBinding(g *dag.Frozen, checks *audit.Graph) *binding {
+	b := &binding{scheduler: s, graph: g, audit: checks, tasks: make([]boundTask, len(g.Tasks))}
 	if b.err = b.placeTasks(); b.err == nil {
 		b.planScratch()
 		b.program.Store(b.newProgram(b.schedule(false)))
@@ -132,6 +138,9 @@ func (b *binding) placeTasks() error {
 		}
 		if err != nil {
 			return &TaskError{Task: t.Name, Err: err}
+		}
+		if b.audit != nil && t.role.callsUser() {
+			b.audit.HasClosures = true
 		}
 		b.userCode = b.userCode || t.role.onHost() || t.role.callsUser()
 	}
@@ -249,6 +258,9 @@ func (b *binding) load() (task int32, err error) {
 		}
 		if err == nil && t.role == deviceOp {
 			t.op, err = t.pool.device.Bind(&t.Work)
+		}
+		if !t.role.onHost() && !t.role.callsUser() {
+			t.op.Audit = b.auditOf(t, &t.Work)
 		}
 		if t.role == hostControl {
 			err = b.loadBodies(int32(i))

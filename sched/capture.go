@@ -13,8 +13,8 @@ import (
 const (
 	// maxCaptureFailures is how often a closure is tried. Another thread can spoil a capture, by chance.
 	maxCaptureFailures = 2
-	// maxPrivateStreams bounds what one graph's captures keep, since each stream may have a library's workspace.
-	maxPrivateStreams = 64
+	// maxPrivateStreams bounds what captures keep on a device, since each stream may have a library's workspace.
+	maxPrivateStreams = 128
 )
 
 // captures holds a graph's Replayable closures as captured work. A run makes them, so that no closure is called
@@ -23,7 +23,7 @@ const (
 // Each lane of a segment has a private stream, which lives as long as the replay does. What a closure keeps with
 // its stream, such as a workspace, is thus shared only along the lane, and the replay keeps that order.
 type captures struct {
-	streams []*core.Stream
+	streams map[*core.Stream]*pool
 	tasks   map[int32]*captured // the map does not change
 }
 
@@ -35,10 +35,10 @@ type captured struct {
 // prepareCaptures makes the private streams for the segments that are worth lowering, as far as the bound allows.
 // It returns nil if there is nothing to capture.
 func (b *binding) prepareCaptures(prog *program) (*captures, error) {
-	all := &captures{tasks: map[int32]*captured{}}
+	all := &captures{streams: map[*core.Stream]*pool{}, tasks: map[int32]*captured{}}
 	for i := range prog.segments {
 		s := &prog.segments[i]
-		if !b.worthLowering(s.Segment) || len(all.streams)+s.Lanes > maxPrivateStreams {
+		if !b.worthLowering(s.Segment) || int(s.pool.private.Load())+s.Lanes > maxPrivateStreams {
 			continue
 		}
 		byLane := make([]*core.Stream, s.Lanes)
@@ -52,7 +52,8 @@ func (b *binding) prepareCaptures(prog *program) (*captures, error) {
 					all.release()
 					return nil, err
 				}
-				byLane[node.Lane], all.streams = stream, append(all.streams, stream)
+				byLane[node.Lane], all.streams[stream] = stream, s.pool
+				s.pool.private.Add(1)
 			}
 			all.tasks[node.Task] = &captured{stream: byLane[node.Lane]}
 		}
@@ -82,15 +83,24 @@ func (all *captures) of(task int32) *captured {
 // nobody's error, since the first call has succeeded.
 func (e *enqueuer) capture(task int32) {
 	c, t := e.run.program.captures.of(task), &e.run.binding.tasks[task]
-	if c == nil || c.Handle != 0 || !t.replayable() {
+	if c == nil || c.Handle != 0 || !t.replayable() || e.run.stopped() {
 		return
 	}
+	t.captureFailures++ // unless it returns, and is not to blame
 	var err error
-	c.Captured, err = c.stream.Capture(e.calls, func() error {
-		return e.callUser(task, c.stream, func(ctx context.Context) error { return t.GPU(ctx, c.stream) })
+	c.Captured, err = c.stream.Capture(e.calls, func() (err error) {
+		defer func() {
+			if v := recover(); v != nil { // it may have panicked at an error that only a capture gives
+				e.call.active, err = false, abnormalExit(t.Name, v)
+			}
+		}()
+		if err = e.callUser(task, c.stream, func(ctx context.Context) error { return t.GPU(ctx, c.stream) }); e.run.stopped() {
+			return core.ErrCaptureLater // it may have left some of its work out
+		}
+		return err
 	})
-	if err != nil && !errors.Is(err, core.ErrCaptureLater) && !e.run.stopped() {
-		t.captureFailures++
+	if err == nil || errors.Is(err, core.ErrCaptureLater) {
+		t.captureFailures--
 	}
 	// Each run holds what is declared, so keeping that would only put off its Free.
 	c.Memory = slices.DeleteFunc(c.Memory, func(a *core.Allocation) bool {
@@ -118,7 +128,8 @@ func (all *captures) release() {
 			c.stream.Device().PutOff(0, c.Release)
 		}
 	}
-	for _, s := range all.streams {
+	for s, p := range all.streams {
+		p.private.Add(-1)
 		s.Device().PutOff(0, func(driver.Calls) error { return s.Device().Dispose(s) })
 	}
 }

@@ -75,7 +75,7 @@ func TestWhatCannotBeCapturedStaysOnStreams(t *testing.T) {
 
 func TestCapturedWorkSharesAWorkspaceOnlyInOrder(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
-		workspace := gpu.NewStreamLocal(func(on *gpu.Stream) (*gpu.Buffer[uint32], error) { return gpu.Alloc[uint32](on.Device(), 1<<12) },
+		workspace := gpu.NewStreamLocal(func(on *gpu.Stream) (*gpu.Buffer[uint32], error) { return gpu.Alloc[uint32](on.Device(), 64) },
 			(*gpu.Buffer[uint32]).Free)
 		const graphs, tasks = 3, 24
 		out, all := gputest.Zeros(t, d, graphs*tasks), []*graph.Graph{}
@@ -147,20 +147,40 @@ func TestACaptureDisturbsNothingAndNothingDisturbsIt(t *testing.T) {
 	}, sched.Streams(1))
 }
 
-func TestAPanicDuringACaptureEndsIt(t *testing.T) {
+func TestAClosureThatPanicsOnlyWhenCapturedStaysOnStreams(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
-		x, calls := gputest.Zeros(t, d, 1), 0
+		x := gputest.Zeros(t, d, 1)
 		g := graph.Group(replayable(func(on *gpu.Stream) error {
-			if calls++; calls == 5 {
-				panic(errBoom)
-			}
+			must(0, on.Synchronize(t.Context()))
 			return addOn(on, x, 1)
 		}, x))
-		for i := range 8 {
-			assert.Equal(t, i == 3, errors.Is(run(t, s, g), errBoom), "run %d", i)
+		for range 8 {
+			require.NoError(t, run(t, s, g))
 			s.AwaitLowering()
 		}
-		assert.Equal(t, 1, s.Lowered(g))
 		assert.Equal(t, []uint32{8}, gputest.Read(t, x))
+	})
+}
+
+func TestACaptureInACancelledRunIsNotKept(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x, calls := gputest.Zeros(t, d, 1), 0
+		ctx, cancel := context.WithCancel(t.Context())
+		g := graph.New().Then(graph.Fill(x, 0)).Then(graph.GPU("closure", func(ctx context.Context, on *gpu.Stream) (err error) {
+			if calls++; calls == 5 {
+				cancel()
+			}
+			for i := 0; i < 10 && ctx.Err() == nil && err == nil; i++ {
+				err = addOn(on, x, 1)
+			}
+			return err
+		}).Uses(x).Replayable())
+		for i := range 4 {
+			assert.Equal(t, i == 3, s.Run(ctx, g) != nil)
+			s.AwaitLowering()
+		}
+		runUntilReplayed(t, s, g)
+		require.NoError(t, run(t, s, g))
+		assert.Equal(t, []uint32{10}, gputest.Read(t, x))
 	})
 }

@@ -21,7 +21,7 @@ func (b *binding) bindBodies(task int32) error {
 		if frozen == nil {
 			continue
 		}
-		body := b.scheduler.newBinding(frozen)
+		body := b.scheduler.newBinding(frozen, b.audit)
 		if body.err != nil {
 			return body.err
 		}
@@ -156,8 +156,8 @@ func (r *Run) loop(ctx context.Context, task int32, body *binding) error {
 func (r *Run) startBody(ctx context.Context, body *binding, of bodyOf) *Run {
 	inner := &Run{scheduler: r.scheduler, ctx: ctx, graph: body.graph, body: &of}
 	inner.result.Init(nil)
-	if err := inner.enlist(body); err != nil {
-		return inner.refuse(err)
+	if inner.enlist(body) != nil {
+		return inner.refuse(errCancelledByClose) // its root holds the memory, so nothing else can refuse it
 	}
 	inner.join()
 	return inner
@@ -166,9 +166,7 @@ func (r *Run) startBody(ctx context.Context, body *binding, of bodyOf) *Run {
 // awaitBody waits for a body's run, and lets it have the places of the task that started it.
 func (r *Run) awaitBody() error {
 	if len(r.body.task.Limits) > 0 {
-		h := holdOf(r.ctx)
-		h.lend(+1)
-		defer h.lend(-1)
+		defer core.Lend(r.ctx)()
 	}
 	<-r.Done()
 	return r.body.explain(r.Err())

@@ -144,6 +144,7 @@ func TestConditionsFailAndLoopsAreCancelled(t *testing.T) {
 		require.ErrorIs(t, gputest.Await(t, cancelled), context.Canceled)
 		require.NoError(t, s.Close())
 		require.ErrorIs(t, closed.Err(), gpu.ErrClosed)
+		require.ErrorIs(t, closed.Err(), context.Canceled)
 	})
 }
 
@@ -250,5 +251,23 @@ func TestWaitingForAnyOrAllResults(t *testing.T) {
 		require.ErrorContains(t, event.WaitAll(ended, runs[0], nil), "is nil")
 		_, err = event.WaitAny[*sched.Run](t.Context())
 		require.ErrorContains(t, err, "from 1 to 65535")
+	})
+}
+
+func TestWaitingForAnyRunThatCannotEndIsADeadlock(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
+		g, first := graph.New(), true
+		g.Then(graph.Host("again", func(ctx context.Context) error {
+			if !first {
+				return nil
+			}
+			first = false
+			later := s.Submit(t.Context(), g)
+			i, err := event.WaitAny(ctx, later, s.Submit(ctx, graph.Group(emptyKernel())))
+			assert.True(t, i == 1 && err == nil)
+			_, err = event.WaitAny(ctx, later)
+			return err
+		}))
+		require.ErrorIs(t, run(t, s, g), sched.ErrDeadlock)
 	})
 }

@@ -10,6 +10,22 @@ import (
 // runKey finds the run in the context of one of its tasks.
 type runKey struct{}
 
+// taskContext is Submit's context as a run's tasks have it.
+type taskContext struct {
+	context.Context
+	run *Run
+}
+
+func (c *taskContext) Value(key any) any {
+	switch key {
+	case runKey{}:
+		return c.run
+	case core.LenderKey{}:
+		return nil // the places of the task that submitted the run are not for these tasks to lend
+	}
+	return c.Context.Value(key)
+}
+
 // activeRunOf returns the run whose task ctx came from, unless that has ended.
 func activeRunOf(ctx context.Context) *Run {
 	if r, ok := ctx.Value(runKey{}).(*Run); ok && !r.Ready() {
@@ -18,8 +34,7 @@ func activeRunOf(ctx context.Context) *Run {
 	return nil
 }
 
-// runGuard refuses waits for a run, or for its tasks, that could never end. A task that does wait lends its places
-// in limits meanwhile.
+// runGuard refuses waits for a run, or for its tasks, that could never end.
 type runGuard Run
 
 func (g *runGuard) BeginWait(ctx context.Context, f *core.Future) (end func(), err error) {
@@ -27,17 +42,7 @@ func (g *runGuard) BeginWait(ctx context.Context, f *core.Future) (end func(), e
 	if waiter == nil {
 		return nil, nil
 	}
-	noted, err := waiter.beginWait((*Run)(g), f)
-	h := holdOf(ctx)
-	if err != nil || h == nil {
-		return noted, err
-	}
-	h.lend(+1)
-	return func() {
-		if h.lend(-1); noted != nil {
-			noted()
-		}
-	}, nil
+	return waiter.beginWait((*Run)(g), f)
 }
 
 // beginWait is called when a task of r begins to wait for f, a future of target.

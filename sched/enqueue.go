@@ -85,6 +85,7 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 	if replay {
 		return plan.None, d.Check(e.replay())
 	}
+	s.astray = s.lowered != nil // until all is enqueued, and proves to fit
 	if s.Slots > 0 {
 		f.slots = slices.Grow(f.slots[:0], s.Slots)[:s.Slots]
 		if err := d.Events(false).Borrow(e.calls, f.slots); err != nil {
@@ -108,7 +109,7 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 		}
 		f.reached = step.Index + 1
 	}
-	s.astray = s.lowered != nil && !e.allFit()
+	s.astray = s.astray && !e.allFit()
 	return plan.None, nil
 }
 
@@ -143,7 +144,14 @@ func (e *enqueuer) runTask(task int32, stream *core.Stream) (err error) {
 func (e *enqueuer) callUser(task int32, stream *core.Stream, fn func(context.Context) error) (err error) {
 	t := &e.run.binding.tasks[task]
 	*e.call = userCall{true, e.segment.Unit, task}
-	e.run.withScratch(t, stream, func(ctx context.Context) { e.calls.Lend(func() { err = fn(ctx) }) })
+	call := func() {
+		e.run.withScratch(t, stream, func(ctx context.Context) { e.calls.Lend(func() { err = fn(ctx) }) })
+	}
+	if checks := e.run.binding.audit; checks == nil {
+		call()
+	} else if mistake := stream.Audit(checks, t.Name, t.Uses, call); err == nil {
+		err = mistake // which it ignored
+	}
 	e.call.active = false
 	return t.failure(err)
 }
@@ -238,7 +246,7 @@ func (r *Run) abort(index, task int32, err error) {
 			<-future.Done()
 			drained = cmp.Or(drained, future.Err())
 		}
-		drained = r.blame(plan.None, s.vouch(drained))
+		drained = r.blame(plan.None, cmp.Or(s.vouch(drained), r.finding()))
 		r.mu.Lock()
 		f.err = cmp.Or(f.err, drained)
 		f.seal()

@@ -15,10 +15,13 @@ func (r *Run) start() {
 	r.program = b.program.Load()
 	r.progress = r.program.takeProgress(b.lates)
 	r.busy = 1 // for this function, or for prepare
+	if b.audit != nil && r.body == nil {
+		r.beginAudit()
+	}
 	if r.body != nil {
 		r.taskCtx = r.ctx // which its root cancels
 	} else if b.userCode {
-		r.taskCtx, r.cancelTask = context.WithCancelCause(context.WithValue(r.ctx, runKey{}, r))
+		r.taskCtx, r.cancelTask = context.WithCancelCause(&taskContext{r.ctx, r})
 	}
 	if (b.loaded || len(b.pools) == 0) && r.tryStage() {
 		r.releaseRoots(worker{run: r})
@@ -153,26 +156,33 @@ func (w worker) runHost(unit int32, ready []int32, mayBlock bool) (_ []int32, st
 	if !mayBlock && !r.failed.Load() {
 		return ready, false
 	}
-	var err error
-	switch {
-	case r.stopped():
-		err = ErrSkipped
-	case t.role == bulkTransfer:
-		err = r.blame(task, t.pool.transfer(r.taskCtx, &t.Work))
-	default:
-		ctx := r.taskCtx
-		if len(t.Limits) > 0 {
-			ctx = r.withHold(unit)
-		}
-		*w.call = userCall{true, unit, task}
-		if t.role == hostControl {
-			err = r.control(ctx, task)
-		} else {
-			err = t.failure(t.Host(ctx))
-		}
-		w.call.active = false
+	if r.stopped() {
+		return r.endHost(unit, ErrSkipped, ready), true
 	}
+	ctx := r.taskCtx
+	if len(t.Limits) > 0 {
+		ctx = r.withHold(unit)
+	}
+	var err error
+	*w.call = userCall{true, unit, task}
+	if r.binding.audit != nil && t.role != hostControl && !t.OnlyWaits && len(t.Uses)+len(t.Work.Uses) > 0 {
+		err = r.runAudited(ctx, task)
+	} else {
+		err = r.runOnHost(ctx, task)
+	}
+	w.call.active = false
 	return r.endHost(unit, err, ready), true
+}
+
+func (r *Run) runOnHost(ctx context.Context, task int32) error {
+	switch t := &r.binding.tasks[task]; t.role {
+	case bulkTransfer:
+		return r.blame(task, t.pool.transfer(ctx, &t.Work))
+	case hostControl:
+		return r.control(ctx, task)
+	default:
+		return t.failure(t.Host(ctx))
+	}
 }
 
 // runEpilogue ends a download, by copying what the device has staged.
@@ -241,7 +251,10 @@ func (rw *runWatcher) Seen(watch *core.Watch, took time.Duration, err error) {
 		port = p.segments[index].lowered.last
 		p.segments[index].end.observe(took)
 	}
-	err = r.blame(plan.None, p.segments[index].vouch(err))
+	if err = p.segments[index].vouch(err); err == nil {
+		err = r.finding()
+	}
+	err = r.blame(plan.None, err)
 
 	var ready []int32
 	r.mu.Lock()

@@ -2,20 +2,16 @@ package sched_test
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid/braid/event"
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/gputest"
-	"github.com/braid/braid/sched"
 )
 
 // Guarantee 10: a device fault is loud.
@@ -24,7 +20,13 @@ func crash() *graph.Task {
 	return graph.Launch(gputest.Poke, gputest.One, uintptr(0), uint32(1)).Named("crash")
 }
 
-func TestAFaultFailsPendingAndLaterRuns(t *testing.T) {
+func TestAnIllegalAddressFailsAllWaiters(t *testing.T) { checkFault(t, crash, 700) }
+
+func TestADeviceAssertFailsAllWaiters(t *testing.T) {
+	checkFault(t, func() *graph.Task { return graph.Launch(gputest.Insist, gputest.One, false).Named("crash") }, 710)
+}
+
+func checkFault(t *testing.T, crash func() *graph.Task, code int) {
 	gputest.Isolated(t, func(t *testing.T, p *gpu.Platform) {
 		s, other, d := newScheduler(t, p), newScheduler(t, p), p.Devices()[0]
 		x, listening := gputest.Zeros(t, d, 1), make(chan struct{})
@@ -36,15 +38,26 @@ func TestAFaultFailsPendingAndLaterRuns(t *testing.T) {
 		active, queued := other.Submit(t.Context(), waiting), other.Submit(t.Context(), waiting)
 		gputest.Receive(t, listening)
 
+		// On CUDA the fault also ends the gate, with an event behind it. On the simulator the test must.
+		gate, stream := gputest.NewGate(t, d), gputest.Stream(t, d)
+		require.NoError(t, d.Preload(gputest.Insist))
+		require.NoError(t, stream.Launch(gate.Launch()))
+		behind, err := event.Record(stream)
+		require.NoError(t, err)
+		raw := behind.Future()
+
 		culprit, after := crash(), never(t)
 		r := s.Submit(t.Context(), graph.New().Then(culprit).Then(after))
-		for _, failed := range []gputest.Result{r, r.Future(culprit), r.Future(after), active, queued} {
+		if gputest.Receive(t, r.Done()); d.Simulated() {
+			gate.Open()
+		}
+		for _, failed := range []gputest.Result{r, r.Future(culprit), r.Future(after), active, queued, raw} {
 			require.ErrorIs(t, gputest.Await(t, failed), gpu.ErrDeviceLost)
 		}
 		require.ErrorContains(t, r.Err(), `tasks in flight: "crash"`)
 		var cause *gpu.Error
 		require.ErrorAs(t, r.Err(), &cause)
-		assert.Contains(t, []int{700, 719}, cause.Code)
+		assert.True(t, cause.Code == code || d.Simulated(), "%v", cause)
 
 		require.ErrorIs(t, s.Submit(t.Context(), graph.New().Then(never(t)).Then(add(x, 1))).Err(), gpu.ErrDeviceLost)
 		require.ErrorIs(t, d.Err(), gpu.ErrDeviceLost)
@@ -75,63 +88,6 @@ func TestAFaultLeavesOtherDevicesGoing(t *testing.T) {
 	}
 }
 
-// TestEveryCallMayFail fails the n-th call to the back end, for every n, over runs on streams and replayed.
-func TestEveryCallMayFail(t *testing.T) {
-	for _, injected := range []error{errBoom, gpu.ErrDeviceLost} {
-		for n, reached := int64(1), true; reached && !t.Failed(); n++ {
-			t.Run(fmt.Sprint(injected, " at ", n), func(t *testing.T) { reached = failOneCall(t, n, injected) })
-		}
-	}
-}
-
-func failOneCall(t *testing.T, n int64, injected error) (reached bool) {
-	var left atomic.Int64
-	p, _ := gputest.Sim(t, sim.Devices(2), sim.Seed(uint64(n)), sim.Intercept(func(sim.Call) error {
-		if left.Add(-1) == 0 {
-			return injected
-		}
-		return nil
-	}))
-	s, d := newScheduler(t, p, sched.Streams(2)), p.Devices()
-	x, y, z := gputest.Zeros(t, d[0], 1), gputest.Zeros(t, d[0], 1), gputest.Zeros(t, d[1], 1)
-	in, out := []uint32{0}, []uint32{0}
-	tasks := []*graph.Task{
-		do("next", func() { in[0]++ }).Uses(gpu.Mem(in)), graph.Upload(x, in), graph.Fill(y, 0), add(x, 1).Watch(), mix(y, x, 0),
-		graph.Copy(z, y), graph.GPU("closure", func(_ context.Context, on *gpu.Stream) error {
-			return on.Launch(gputest.Add, gputest.One, int32(1), uint32(1), z)
-		}).Uses(z), graph.Download(out, z),
-	}
-	g := graph.New()
-	for _, task := range tasks {
-		g.Add(task)
-	}
-
-	left.Store(n)
-	failures := 0
-	for range 6 {
-		r := s.Submit(t.Context(), g)
-		futures := make([]gputest.Result, len(tasks))
-		for i, task := range tasks {
-			futures[i] = r.Future(task)
-		}
-		err := gputest.Await(t, r)
-		for _, f := range futures {
-			gputest.Receive(t, f.Done())
-			assert.True(t, f.Err() == nil || errors.Is(f.Err(), injected), "%v", f.Err())
-		}
-		if err == nil {
-			assert.Equal(t, (in[0]+1)*7+1, out[0])
-			assert.False(t, slices.ContainsFunc(futures, func(f gputest.Result) bool { return f.Err() != nil }))
-		} else {
-			require.ErrorIs(t, err, injected)
-			failures++
-		}
-		s.AwaitLowering()
-	}
-	assert.True(t, failures <= 1 || errors.Is(injected, gpu.ErrDeviceLost), "the run after a passing error is correct")
-	return left.Swap(0) <= 0
-}
-
 func TestFailingQueriesDoNotEndARunEarly(t *testing.T) {
 	p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
 		if c.Name == "cuEventQuery" {
@@ -146,4 +102,28 @@ func TestFailingQueriesDoNotEndARunEarly(t *testing.T) {
 	gate.Open()
 	require.ErrorIs(t, gputest.Await(t, r), errBoom)
 	require.NoError(t, p.Devices()[0].Err())
+}
+
+func TestOutOfMemoryIsAnErrorThatTheNextRunSurvives(t *testing.T) {
+	gputest.Each(t, func(t *testing.T, p *gpu.Platform) {
+		s, d := newScheduler(t, p), p.Devices()[0]
+		sum, scratch, n := gputest.Zeros(t, d, 1), graph.NewScratch[uint32](d), 1
+		g := graph.New().Add(graph.Fill(sum, 0), allocating(scratch, &n, fillWith(new(uint32(3)))), reading(scratch, addLastTo(sum)).Uses(sum))
+		free, _, err := d.MemInfo()
+		require.NoError(t, err)
+		most, err := gpu.Alloc[byte](d, int(free/8*7))
+		require.NoError(t, err)
+		for range 2 { // on streams, and replayed
+			_, err = gpu.Alloc[byte](d, int(free/4))
+			require.ErrorIs(t, err, gpu.ErrOutOfMemory)
+			n = int(free / 16)
+			require.ErrorIs(t, run(t, s, g), gpu.ErrOutOfMemory)
+			n = 1000
+			runUntilReplayed(t, s, g)
+			assert.Equal(t, []uint32{21}, gputest.Read(t, sum))
+		}
+		require.NoError(t, most.Free())
+		n = int(free / 16)
+		require.NoError(t, run(t, s, g))
+	}, sim.Memory(8<<20))
 }

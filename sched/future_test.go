@@ -203,7 +203,7 @@ func TestAFailedClosuresWorkIsWaitedFor(t *testing.T) {
 		gate := gputest.NewGate(t, d)
 		closure := graph.GPU("half done", func(_ context.Context, on *gpu.Stream) error {
 			return errors.Join(on.Launch(gate.Launch()), errBoom)
-		}).Watch()
+		}).Uses(gate.Use()).Watch()
 		r := s.Submit(t.Context(), graph.New().Then(closure))
 		gate.AwaitEntry(t)
 		gputest.Pending(t, r, r.Future(closure))
@@ -249,9 +249,9 @@ func TestSubmitRunsNoUserCode(t *testing.T) {
 func TestSubmitDoesNotWaitForAFullStream(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		gate, x := gputest.NewGate(t, d), gputest.Zeros(t, d, 1)
-		graphs := []*graph.Graph{chain(3000, func() *graph.Task { return add(x, 1) })}
+		graphs := []*graph.Graph{chain(100_000, func() *graph.Task { return addAtomically(x, 1) })}
 		for range 1500 {
-			graphs = append(graphs, graph.New().Then(add(x, 1)))
+			graphs = append(graphs, graph.New().Then(addAtomically(x, 1)))
 		}
 		for _, g := range graphs { // a first run is always handed to another goroutine
 			require.NoError(t, run(t, s, g))
@@ -264,7 +264,7 @@ func TestSubmitDoesNotWaitForAFullStream(t *testing.T) {
 		assert.False(t, gate.Left())
 		gate.Open()
 		require.NoError(t, s.Run(t.Context(), graph.New(), sched.After(runs...)))
-		assert.Equal(t, []uint32{9000}, gputest.Read(t, x))
+		assert.Equal(t, []uint32{203_000}, gputest.Read(t, x))
 	}, sched.Streams(1))
 }
 

@@ -3,6 +3,7 @@ package sched
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
@@ -43,6 +44,7 @@ type choice struct {
 
 	form     form
 	held     []*core.Allocation
+	spent    int // bytes of scratch memory that are done with behind it
 	stage    driver.Memory
 	download []byte // for the epilogue to fill from stage
 }
@@ -90,6 +92,10 @@ func (e *enqueuer) choose(task int32, stream *core.Stream) *choice {
 	spec, err := chosen.Chosen()
 	if err == nil {
 		err = e.prepare(c, task, &spec)
+		c.op.Audit = e.run.binding.auditOf(t, &spec.Work)
+	}
+	for _, a := range e.run.spentBy(task, false) {
+		c.spent += a.Bytes()
 	}
 	c.err = err
 	return c
@@ -144,7 +150,7 @@ func (e *enqueuer) prepare(c *choice, task int32, spec *dag.Spec) (err error) {
 
 // keep holds the memory of u until the run ends, if the task may use it.
 func (c *choice) keep(p *core.Platform, u core.Use, declared []core.Use) error {
-	if !u.IsSlice() && !u.Within(declared) {
+	if !u.Within(declared) && (!u.IsSlice() || slices.ContainsFunc(declared, u.Overlaps)) {
 		return errUndeclared
 	}
 	a := p.Backing(u)
@@ -205,13 +211,13 @@ func (e *enqueuer) runLate(task int32, stream *core.Stream) error {
 // updateNodes puts this run's choices into the segment's CUDA Graph. It stops at the first that does not fit, so the
 // rest are made in their turn, and the failure of one is reported in its turn.
 func (e *enqueuer) updateNodes() (fit bool) {
-	l := e.segment.lowered
+	l, spent := e.segment.lowered, 0
 	for i, task := range e.segment.lates {
-		if e.run.stopped() {
+		if e.run.stopped() || e.hoards(task, spent) {
 			return false
 		}
 		c, node := e.choose(task, e.stream(0)), &l.lates[i]
-		if !c.fits(e.run.binding.tasks[task].late) {
+		if spent += c.spent; !c.fits(e.run.binding.tasks[task].late) {
 			return false
 		}
 		var err error
@@ -232,10 +238,14 @@ func (e *enqueuer) updateNodes() (fit bool) {
 
 // allFit reports whether the segment's choices in this run could have been replayed.
 func (e *enqueuer) allFit() bool {
+	spent := 0
 	for _, task := range e.segment.lates {
-		if t := e.run.binding.tasks[task].late; !e.run.progress.choices[t.index].fits(t) {
+		t := e.run.binding.tasks[task].late
+		c := &e.run.progress.choices[t.index]
+		if !c.fits(t) || e.hoards(task, spent) {
 			return false
 		}
+		spent += c.spent
 	}
 	return true
 }

@@ -133,9 +133,10 @@ func TestLateReadsTheSlicesThatItDeclares(t *testing.T) {
 func TestBadChoices(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		x, y, other := gputest.Zeros(t, d, 8), gputest.Zeros(t, d, 8), gputest.Zeros(t, d, 8)
+		slice := make([]uint32, 8)
 		good := func() (*graph.Task, error) { return mix(x.Slice(1, 6), y, 0), nil }
 		choose, before, after := good, add(x, 1), add(x, 1)
-		task := graph.Late("chooser", func(context.Context) (*graph.Task, error) { return choose() }).Uses(x.Slice(0, 4), x.Slice(4, 6), gpu.In(y))
+		task := graph.Late("chooser", func(context.Context) (*graph.Task, error) { return choose() }).Uses(x.Slice(0, 4), x.Slice(4, 6), gpu.In(y), gpu.In(gpu.Mem(slice)))
 		g := graph.New().Then(before).Then(task).Then(after)
 		just := func(t *graph.Task) func() (*graph.Task, error) { return func() (*graph.Task, error) { return t, nil } }
 		bad := []struct {
@@ -146,6 +147,7 @@ func TestBadChoices(t *testing.T) {
 			{just(add(x.Slice(2, 7), 1)), "does not declare"},
 			{just(add(y, 1)), "declares only as In"},
 			{just(graph.GPU("closure", func(context.Context, *gpu.Stream) error { return nil }).Uses(other)), "does not declare"},
+			{just(graph.Download(slice, y)), "declares only as In"},
 			{just(nil), "nil task"},
 			{just(new(graph.Task)), "zero value"},
 			{just(never(t)), `returned task "never"`},
@@ -239,26 +241,31 @@ func TestScratchIsSizedByEachRunAndOrdersItsUsers(t *testing.T) {
 
 func TestScratchIsFreedOnItsStreamSoStagesShareItsRoom(t *testing.T) {
 	p, backend := gputest.Sim(t, sim.Memory(1<<20))
-	s, d := newScheduler(t, p, sched.Replay(false)), p.Devices()[0]
+	s, d := newScheduler(t, p), p.Devices()[0]
 	sum, gate, n := gputest.Zeros(t, d, 1), gputest.NewGate(t, d), 200_000 // most of the device
 	last, enqueued := uint32(0), make(chan struct{}, 1)
-	g := graph.New().Then(graph.Launch(gate.Launch()))
+	g := graph.New().Then(graph.Launch(gate.Launch()), graph.Fill(sum, 0))
 	for stage := range uint32(5) {
 		scratch := graph.NewScratch[uint32](d)
 		g.Then(allocating(scratch, &n, fillWith(&stage))).Then(reading(scratch, addLastTo(sum)).Uses(sum))
 		last = last*31 + stage*7
 	}
-	g.Then(graph.GPU("tell", func(context.Context, *gpu.Stream) error {
+	g.Then(late(func() *graph.Task {
 		enqueued <- struct{}{}
-		return nil
+		return emptyKernel()
 	}))
-	before := backend.Live().Bytes
-	r := s.Submit(t.Context(), g)
-	gputest.Receive(t, enqueued) // while nothing has run
-	gate.Open()
-	require.NoError(t, gputest.Await(t, r))
-	assert.Equal(t, before, backend.Live().Bytes)
-	assert.Equal(t, []uint32{last}, gputest.Read(t, sum))
+	for i, size := range []int{n, n, n, n, n, 10, 10, n, n} {
+		n = size
+		gate.Shut()
+		r := s.Submit(t.Context(), g)
+		gputest.Receive(t, enqueued) // while nothing has run
+		gate.Open()
+		require.NoError(t, gputest.Await(t, r))
+		s.AwaitLowering()
+		assert.Less(t, backend.Live().Bytes, int64(100_000))
+		assert.Equal(t, []uint32{last}, gputest.Read(t, sum))
+		assert.Equal(t, i == 6, s.Replays(g) == 1, "run %d is replayed only if that keeps little memory", i)
+	}
 }
 
 func TestScratchInALoopAndAfterAFailureLeavesNothing(t *testing.T) {

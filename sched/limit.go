@@ -4,13 +4,14 @@ import (
 	"context"
 	"slices"
 
+	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
 )
 
-// hold is what a unit has claimed of its task's limits. The run's lock guards asked.
+// hold is what a unit has claimed of its task's limits. It has all their places, or waits for one and has none, so
+// tasks never wait for each other in a circle.
 type hold struct {
 	claims []dag.Claim
-	asked  int   // how many of them have been acquired or queued
 	outer  *hold // of the nearest task with limits that the run came from
 }
 
@@ -25,7 +26,8 @@ func holdOf(ctx context.Context) *hold {
 func (r *Run) withHold(unit int32) context.Context {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return context.WithValue(r.taskCtx, holdKey{}, r.progress.holds[unit])
+	h := r.progress.holds[unit]
+	return context.WithValue(context.WithValue(r.taskCtx, holdKey{}, h), core.LenderKey{}, h)
 }
 
 // claim reports whether a unit may go on, to run or to be skipped. If not, it is queued, and is driven again later.
@@ -43,8 +45,9 @@ func (r *Run) claim(unit int32) bool {
 	if h == nil {
 		h = r.newHold(unit, r.binding.tasks[task].Spec)
 	}
-	for h.asked < len(h.claims) {
-		if h.asked++; !h.claims[h.asked-1].Acquire() {
+	for i := range h.claims {
+		if !h.claims[i].Acquire() {
+			h.release(i)
 			r.watchContext()
 			return false
 		}
@@ -76,9 +79,35 @@ func (h *hold) find(l *dag.Limit) *dag.Claim {
 	return nil
 }
 
-func (h *hold) lend(change int) {
+// Lend implements core.Lender.
+func (h *hold) Lend() {
 	for i := range h.claims {
-		h.claims[i].Lend(change)
+		h.claims[i].Lend()
+	}
+}
+
+// Recall implements core.Lender.
+func (h *hold) Recall(giveUp <-chan struct{}) {
+	var lent []<-chan struct{}
+	for i := range h.claims {
+		if returned := h.claims[i].Recall(); returned != nil {
+			lent = append(lent, returned)
+		}
+	}
+	for _, returned := range lent {
+		select {
+		case <-returned:
+		case <-giveUp:
+		}
+	}
+}
+
+// release gives up all places, except for that of one claim.
+func (h *hold) release(except int) {
+	for i := range h.claims {
+		if i != except {
+			h.claims[i].Release()
+		}
 	}
 }
 
@@ -86,9 +115,7 @@ func (h *hold) lend(change int) {
 func (r *Run) releaseClaims(unit int32) {
 	if h := r.progress.holds[unit]; h != nil {
 		delete(r.progress.holds, unit)
-		for i := range h.claims {
-			h.claims[i].Release()
-		}
+		h.release(-1)
 	}
 }
 
@@ -99,8 +126,10 @@ func (r *Run) withdrawClaims() {
 	}
 	var units []int32
 	for unit, h := range r.progress.holds {
-		if h.claims[h.asked-1].Withdraw() {
-			units = append(units, unit)
+		for i := range h.claims {
+			if h.claims[i].Withdraw() {
+				units = append(units, unit)
+			}
 		}
 	}
 	if len(units) > 0 {

@@ -2,7 +2,9 @@ package sched_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -187,4 +189,43 @@ func TestUrgentTasksGetUrgentStreamsWithinThePoolsSize(t *testing.T) {
 		require.NoError(t, run(t, s, g))
 		assert.Equal(t, []uint32{2 * uint32(runs+1)}, gputest.Read(t, x))
 	}, sched.Streams(4))
+}
+
+func TestATaskKeepsNoPlaceWhileItWaitsForAnother(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
+		a, b, first := graph.NewLimit(1), graph.NewLimit(1), newBlocker(t)
+		outer := s.Submit(t.Context(), graph.Group(graph.If("if", times(1), graph.New().Then(first).Then(emptyKernel().Limit(a)), nil).Limit(b)))
+		gputest.Receive(t, first.entered)
+		both := s.Submit(t.Context(), graph.Group(emptyKernel().Limit(a).Limit(b), emptyKernel().Limit(b).Limit(a)))
+		gputest.Pending(t, both)
+		close(first.release)
+		require.NoError(t, errors.Join(gputest.Await(t, outer), gputest.Await(t, both)))
+	})
+}
+
+func TestALenderNeverRunsBesideItsBorrower(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
+		l := graph.NewLimit(1)
+		var inside gauge
+		require.NoError(t, run(t, s, graph.Group(graph.Host("lender", func(ctx context.Context) error {
+			// A task with no limit waits, while the lender does not.
+			var middle []*sched.Run
+			for range 20 {
+				middle = append(middle, s.Submit(ctx, graph.Group(graph.Host("middle", func(ctx context.Context) error {
+					return s.Run(ctx, graph.Group(do("inner", inside.pass).Limit(l)))
+				}))))
+			}
+			// The lender's waits end while there are borrowers left.
+			for len(middle) > 0 {
+				inside.pass()
+				i, err := event.WaitAny(ctx, middle...)
+				if err != nil {
+					return err
+				}
+				middle = slices.Delete(middle, i, i+1)
+			}
+			return nil
+		}).Limit(l))))
+		assert.EqualValues(t, 1, inside.most.Load())
+	})
 }

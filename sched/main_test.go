@@ -49,6 +49,10 @@ func add(y *gpu.Buffer[uint32], v uint32) *graph.Task {
 	return graph.Launch(gputest.Add, gpu.Cover(y.Len()), int32(y.Len()), v, y)
 }
 
+func addAtomically(y *gpu.Buffer[uint32], v uint32) *graph.Task {
+	return graph.Launch(gputest.Add, gpu.Cover(y.Len()), int32(y.Len()), v, gpu.Atomic(y))
+}
+
 func mix(y, x *gpu.Buffer[uint32], salt uint32) *graph.Task {
 	return graph.Launch(gputest.Mix, gpu.Cover(y.Len()), int32(y.Len()), salt, gpu.In(x), y)
 }

@@ -97,7 +97,7 @@ func NewPipeline[I, O any](s *Scheduler, slots int, build func(*Slot[I, O]) (*gr
 		scheduler: s, free: make(chan *Slot[I, O], slots), closing: make(chan struct{}),
 		graphs: map[*dag.Frozen]struct{}{}, nested: map[*Run]int{},
 	}
-	p.close = sync.OnceValue(p.shutDown)
+	p.close = core.Once(p.shutDown)
 	made := false
 	defer func() { // also if build panics
 		if !made {

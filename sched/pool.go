@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -18,9 +19,10 @@ const briefLoad = driver.QueueDepth * 3 / 4
 
 // pool holds a scheduler's streams on one device.
 type pool struct {
-	device *core.Device
-	size   int
-	parts  *semaphore.Weighted // of large transfers
+	device  *core.Device
+	size    int
+	parts   *semaphore.Weighted // of large transfers
+	private atomic.Int32        // how many streams captures have
 
 	openMu   sync.Mutex // held while streams are made; guards all, priority and spare
 	all      []*core.Stream

@@ -68,7 +68,7 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 	for _, d := range s.platform.Devices() {
 		s.pools = append(s.pools, newPool(d, s.config.streams))
 	}
-	s.close = sync.OnceValue(s.shutDown)
+	s.close = core.Once(s.shutDown)
 	if !s.platform.Attach(client{s}) {
 		return nil, fmt.Errorf("sched.New: the platform is %w", gpu.ErrClosed)
 	}

@@ -182,24 +182,41 @@ func (s *runScratch) get(key *core.ScratchKey) *core.Allocation {
 	return s.current[key]
 }
 
-// freeScratch frees what is done with once a task's work, which has been enqueued on stream, has ended.
-func (e *enqueuer) freeScratch(task int32, stream *core.Stream) {
-	r := e.run
+// spentBy returns the memory that is done with once a task's work has ended. With forget, it is the caller's to free.
+func (r *Run) spentBy(task int32, forget bool) []*core.Allocation {
 	if r.binding.scratch.inBody == nil {
-		return
+		return nil
 	}
 	m, t := &r.root().progress.scratch, &r.binding.tasks[task]
 	m.mu.Lock()
-	spent := m.replaced[t]
-	delete(m.replaced, t)
+	defer m.mu.Unlock()
+	spent := slices.Clip(m.replaced[t])
+	if forget {
+		delete(m.replaced, t)
+	}
 	for _, key := range r.binding.scratch.lastOf[task] {
 		if a := m.current[key]; a != nil && r.body == nil {
-			spent = append(spent, a)
-			delete(m.current, key)
+			if spent = append(spent, a); forget {
+				delete(m.current, key)
+			}
 		}
 	}
-	m.mu.Unlock()
-	for _, a := range spent {
+	return spent
+}
+
+// freeScratch is called once a task's work has been enqueued on stream.
+func (e *enqueuer) freeScratch(task int32, stream *core.Stream) {
+	for _, a := range e.run.spentBy(task, true) {
 		a.FreeAfter(e.calls, stream)
 	}
+}
+
+// hoardShare is the part of a device's memory, as one in so many, that a replay may keep beyond its last use.
+const hoardShare = 64
+
+// hoards reports whether a Late task may allocate after so many bytes of its segment were done with. A replay makes
+// all its allocations before it frees any, so it would then need much more memory than streams do.
+func (e *enqueuer) hoards(task int32, spent int) bool {
+	return spent > 0 && int64(spent) > e.segment.pool.device.Identity().Memory/hoardShare &&
+		slices.ContainsFunc(e.run.binding.tasks[task].Uses, func(u core.Use) bool { return u.Scratch() != nil && u.Writes() })
 }

@@ -50,7 +50,9 @@ func (t *boundTask) operation(stage driver.Memory) *driver.Op {
 		return &t.op
 	}
 	transfer, _ := t.Work.Transfer()
-	return new(transfer.Through(stage.Addr + driver.Ptr(t.offset)))
+	op := transfer.Through(stage.Addr + driver.Ptr(t.offset))
+	op.Audit = t.op.Audit
+	return &op
 }
 
 // tryStage gives the run its staging block, if that takes no call to the device.

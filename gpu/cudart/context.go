@@ -5,6 +5,7 @@ package cudart
 import (
 	"errors"
 	"runtime"
+	"sync"
 	"unsafe"
 
 	"github.com/braid/braid/internal/driver"
@@ -18,6 +19,8 @@ type context struct {
 	// pool and poolStream serve device memory. They are zero on a device without stream-ordered allocation.
 	pool       uintptr
 	poolStream driver.Stream
+
+	paramCounts sync.Map // of driver.Module to what countParams returned
 }
 
 func (d *device) Open() (driver.Context, error) {

@@ -46,6 +46,8 @@ func openLibrary(path string) (driver.Platform, error) {
 
 func (p *platform) Simulated() bool { return false }
 
+func (p *platform) Audited() bool { return false }
+
 func (p *platform) Devices() []driver.Device { return p.devices }
 
 func (p *platform) Current() (int, error) {

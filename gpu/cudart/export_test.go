@@ -75,3 +75,6 @@ func NVRTCTarget(arch int, archs ...int32) (option, output string, err error) {
 
 // Jump calls a C function.
 var Jump = jump
+
+// CountParams reads an image.
+var CountParams = countParams

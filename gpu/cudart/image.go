@@ -7,6 +7,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
+	"regexp"
+	"strings"
 )
 
 var (
@@ -39,4 +42,80 @@ func checkImage(image []byte) error {
 		return errors.New("its Image is not PTX, a cubin or a fatbin (CUDA C++ goes in Source)")
 	}
 	return nil
+}
+
+// countParams returns how many parameters the kernels of an image have, as far as it can tell. The driver reveals
+// that only by refusing to describe one more, which compute-sanitizer reports as the program's error.
+func countParams(image []byte) map[string]int {
+	switch {
+	case bytes.HasPrefix(image, elfMagic):
+		return countCubinParams(image)
+	case bytes.HasPrefix(image, fatbinMagic): // its parts are compressed
+		return nil
+	}
+	counts := map[string]int{}
+	for _, entry := range ptxEntry.FindAllSubmatch(ptxComment.ReplaceAll(image, nil), -1) {
+		counts[string(entry[1])] = bytes.Count(entry[2], []byte(".param"))
+	}
+	return counts
+}
+
+var (
+	ptxComment = regexp.MustCompile(`//.*|(?s:/\*.*?\*/)`)
+	ptxEntry   = regexp.MustCompile(`\.entry\s+([\w$]+)\s*\(([^)]*)\)`)
+)
+
+// countCubinParams reads each kernel's list of attributes, which has one for each parameter. That format is not
+// documented, so a kernel with none that it knows is left out, unless it takes no parameter bank either.
+func countCubinParams(image []byte) map[string]int {
+	const (
+		sized                     = 4 // the format of an attribute that has a length, and then that much data
+		paramBank, param, paramV2 = 0x0a, 0x17, 0x45
+	)
+	counts := map[string]int{}
+	for section, data := range sections(image) {
+		name, isKernel := strings.CutPrefix(section, ".nv.info.")
+		if !isKernel {
+			continue
+		}
+		at, count, hasBank := 0, 0, false
+		for ; at+4 <= len(data); at += 4 {
+			if data[at] != sized {
+				continue
+			}
+			size := int(binary.LittleEndian.Uint16(data[at+2:]))
+			switch data[at+1] {
+			case param, paramV2:
+				count++
+			case paramBank: // a symbol, an offset and then the parameters' size
+				hasBank = size != 8 || at+12 > len(data) || binary.LittleEndian.Uint16(data[at+10:]) > 0
+			}
+			at += size
+		}
+		if at == len(data) && hasBank == (count > 0) {
+			counts[name] = count
+		}
+	}
+	return counts
+}
+
+// sections returns those of a cubin by name. Package debug/elf refuses the version numbers in some cubins.
+func sections(image []byte) map[string][]byte {
+	const headerBytes = 64
+	le := binary.LittleEndian
+	part := func(of []byte, offset, size uint64) []byte {
+		offset = min(offset, uint64(len(of)))
+		return of[offset:][:min(size, uint64(len(of))-offset)]
+	}
+	if checkImage(image) != nil || le.Uint16(image[58:]) != headerBytes || le.Uint16(image[62:]) >= le.Uint16(image[60:]) {
+		return nil
+	}
+	header := func(i uint16) []byte { return image[le.Uint64(image[40:])+uint64(i)*headerBytes:] }
+	contents := func(i uint16) []byte { return part(image, le.Uint64(header(i)[24:]), le.Uint64(header(i)[32:])) }
+	names, all := contents(le.Uint16(image[62:])), map[string][]byte{}
+	for i := range le.Uint16(image[60:]) {
+		name, _, _ := bytes.Cut(part(names, uint64(le.Uint32(header(i))), math.MaxUint64), []byte{0})
+		all[string(name)] = contents(i)
+	}
+	return all
 }

@@ -37,6 +37,7 @@ func (c *context) LoadModule(code driver.Code) (driver.Module, error) {
 	runtime.KeepAlive(log)
 	switch {
 	case err == nil:
+		c.paramCounts.Store(m, countParams(image))
 		return m, nil
 	case hasCode(err, driver.CodeUnsupportedPTX):
 		err = fmt.Errorf("the PTX is newer than this driver (CUDA %s): build it with an older toolkit, ship a cubin, or update the driver: %w",
@@ -74,22 +75,28 @@ func (c *context) Function(m driver.Module, name string) (driver.Func, []int, er
 	if err != nil || c.addr[cuFuncGetParamInfo] == 0 {
 		return f, nil, err
 	}
+	counts, _ := c.paramCounts.Load(m)
+	count, known := counts.(map[string]int)[name]
 	params := []int{}
-	for {
+	for !known || len(params) < count {
 		var offset, size int
 		err := c.call(cuFuncGetParamInfo, uintptr(f), uintptr(len(params)), uintptr(unsafe.Pointer(&offset)), uintptr(unsafe.Pointer(&size)))
 		if hasCode(err, driver.CodeInvalidValue) { // past the last parameter
-			return f, params, nil
+			break
 		}
 		if err != nil {
 			return 0, nil, err
 		}
 		params = append(params, size)
 	}
+	return f, params, nil
 }
 
 func (c *context) AllowShared(f driver.Func, bytes int) error {
 	return c.call(cuFuncSetAttribute, uintptr(f), funcMaxDynamicShared, uintptr(bytes))
 }
 
-func (c *context) UnloadModule(m driver.Module) error { return c.call(cuModuleUnload, uintptr(m)) }
+func (c *context) UnloadModule(m driver.Module) error {
+	c.paramCounts.Delete(m)
+	return c.call(cuModuleUnload, uintptr(m))
+}

@@ -8,7 +8,7 @@ import (
 
 // capture is the work that a capturing stream has collected. It is stricter than CUDA's, which also takes events.
 type capture struct {
-	work    []func()
+	work    []work
 	spoiled error
 }
 
@@ -24,11 +24,11 @@ func (d *device) BeginCapture(on driver.Stream) error {
 }
 
 // collect reports false if the stream is not capturing.
-func (s *stream) collect(work func()) bool {
+func (s *stream) collect(w work) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.capture != nil {
-		s.capture.work = append(s.capture.work, work)
+		s.capture.work = append(s.capture.work, w)
 	}
 	return s.capture != nil
 }
@@ -66,14 +66,4 @@ func (d *device) EndCapture(on driver.Stream) (driver.Capture, error) {
 
 func (d *device) DestroyCapture(c driver.Capture) error {
 	return d.captures.release(d, "cuGraphDestroy", uintptr(c))
-}
-
-// prepareCapture returns all of a capture's work as that of one node.
-func (d *device) prepareCapture(call string, c driver.Capture) (func(), error) {
-	all, err := d.captures.get(call, uintptr(c))
-	return func() {
-		for _, work := range all {
-			work()
-		}
-	}, err
 }

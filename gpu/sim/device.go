@@ -14,12 +14,14 @@ import (
 // device is a simulated GPU. It is its own context and its own driver.Calls.
 type device struct {
 	*platform
-	id     int
-	size   int64
-	fault  atomic.Pointer[driver.Error]
-	wake   pauser
-	used   [3]atomic.Int64 // bytes, by kind of memory
-	shared atomic.Uint64   // a bit for each device that may reach this one's memory
+	id         int
+	size       int64
+	fault      atomic.Pointer[driver.Error]
+	wake       pauser
+	used       [3]atomic.Int64 // bytes, by kind of memory
+	shared     atomic.Uint64   // a bit for each device that may reach this one's memory
+	jitters    atomic.Uint64   // how many it has made
+	largeReads atomic.Uint64   // launches that read more than is always checked
 
 	mu        sync.Mutex // guards flags, settings and maxShared
 	flags     uint

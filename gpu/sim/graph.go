@@ -20,7 +20,7 @@ type graph struct {
 }
 
 type graphNode struct {
-	work   func()
+	work   []work
 	record *event
 	before []int32
 	after  int32 // how many nodes it waits for
@@ -50,8 +50,8 @@ func (d *device) NewGraph(nodes []driver.GraphNode) (none driver.Graph, _ error)
 	if err := d.begin(Call{Name: call}); err != nil {
 		return none, err
 	}
-	handle := d.newHandle()
-	g := &graph{device: d, nodes: make([]graphNode, len(nodes)), jitter: newJitter(d.seed, uint64(handle))}
+	delay(0).wait(d.turns) // so that the seed also fixes which run is the first replay
+	g := &graph{device: d, nodes: make([]graphNode, len(nodes)), jitter: d.newJitter()}
 	for i, n := range nodes {
 		node := &g.nodes[i]
 		var err error
@@ -59,10 +59,11 @@ func (d *device) NewGraph(nodes []driver.GraphNode) (none driver.Graph, _ error)
 		case n.Record != 0:
 			node.record, err = d.ownEvent(call, n.Record)
 		case n.Capture != 0:
-			node.work, err = d.prepareCapture(call, n.Capture)
+			node.work, err = d.captures.get(call, uintptr(n.Capture))
 		case n.Op == nil:
 		case n.Op.Replayable():
-			node.work, err = d.prepare(call, n.Op)
+			node.work = make([]work, 1)
+			node.work[0], err = d.prepare(call, n.Op)
 		default:
 			err = refuse(call, driver.CodeInvalidValue, "such work cannot be part of a graph")
 		}
@@ -80,7 +81,7 @@ func (d *device) NewGraph(nodes []driver.GraphNode) (none driver.Graph, _ error)
 		}
 		node.after = int32(len(n.After))
 	}
-	return driver.Graph{Exec: d.graphs.add(handle, g)}, nil
+	return driver.Graph{Exec: d.graphs.add(d.newHandle(), g)}, nil
 }
 
 func lastOf(s []int32) []int32 { return s[max(len(s)-1, 0):] }
@@ -110,14 +111,14 @@ func (d *device) UpdateNode(g driver.Graph, n driver.Node, op *driver.Op) error 
 	call := describe(op)
 	call.Name = cmp.Or(updateCalls[op.Kind], call.Name)
 	return d.changeNode(call, g, n, func(node *graphNode) error {
-		work, err := d.prepare(call.Name, op)
+		w, err := d.prepare(call.Name, op)
 		if err != nil {
 			return err
 		}
 		if d.shapeOf(op) != node.shape {
 			return refuse(call.Name, driver.CodeInvalidValue, "the kind of work or of memory differs from the node's")
 		}
-		node.work = work
+		node.work = []work{w}
 		return nil
 	})
 }
@@ -148,20 +149,24 @@ func (d *device) changeNode(call Call, handle driver.Graph, n driver.Node, chang
 // launch makes the graph's events not ready, and returns the work of one run, which follows the last.
 func (g *graph) launch() func() {
 	type step struct {
-		run     func()
-		delay   int
+		work    []work
+		record  func()
+		delay   delay
 		waiting atomic.Int32
 	}
 	steps := make([]step, len(g.nodes))
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i, n := range g.nodes {
-		steps[i].run, steps[i].delay = n.work, g.jitter.next()
+		steps[i].delay = g.jitter.next()
 		steps[i].waiting.Store(n.after)
 		if n.record != nil {
-			steps[i].run = n.record.record()
-		} else if n.disabled {
-			steps[i].run = nil
+			steps[i].record = n.record.record()
+		} else if !n.disabled {
+			steps[i].work = n.work
+		}
+		for _, w := range steps[i].work {
+			w.audit.Queue()
 		}
 	}
 	previous, end := g.last, newMark()
@@ -174,8 +179,12 @@ func (g *graph) launch() func() {
 		var start func(i int32)
 		start = func(i int32) {
 			running.Go(func() {
-				if yield(steps[i].delay); steps[i].run != nil {
-					steps[i].run()
+				steps[i].delay.wait(g.device.turns)
+				for _, w := range steps[i].work {
+					w.run()
+				}
+				if steps[i].record != nil {
+					steps[i].record()
 				}
 				for _, next := range g.nodes[i].before {
 					if steps[next].waiting.Add(-1) == 0 {

@@ -2,10 +2,13 @@ package sim
 
 import (
 	"fmt"
+	"hash/maphash"
 	"reflect"
 	"runtime/debug"
+	"slices"
 	"unsafe"
 
+	"github.com/braid/braid/internal/audit"
 	"github.com/braid/braid/internal/driver"
 )
 
@@ -65,8 +68,9 @@ func (d *device) prepareLaunch(call string, op *driver.Op) (func(), error) {
 	if !ok {
 		return func() { d.fail(driver.CodeIllegalAddress, what+" was given memory that its device cannot reach") }, nil
 	}
-	fn := reflect.ValueOf(l.Sim)
+	fn, culprit := reflect.ValueOf(l.Sim), op.Audit
 	return d.touching(what, spans, func() {
+		defer d.watchInputs(l.Name, spans, culprit)()
 		ended := make(chan struct{})
 		go func() { // its own goroutine, since it may call Goexit
 			defer close(ended)
@@ -83,6 +87,55 @@ func (d *device) prepareLaunch(call string, op *driver.Op) (func(), error) {
 		}()
 		<-ended
 	}), nil
+}
+
+// Inputs are hashed before and after a launch. Of the launches that read more than alwaysChecked, only the first
+// few are, and then one in so many.
+const (
+	alwaysChecked = 256 << 10
+	checkedOneIn  = 64
+)
+
+var hashSeed = maphash.MakeSeed()
+
+// watchInputs returns a function that reports the inputs that have changed since. Memory that the host can reach
+// is left out, since the host may signal through it.
+func (d *device) watchInputs(kernel string, spans []span, culprit *audit.Work) (check func()) {
+	var inputs []span
+	bytes := 0
+	for _, s := range spans {
+		if d.audit && s.readOnly && s.block.kind == driver.DeviceMemory && !slices.ContainsFunc(spans, s.isWrittenAs) {
+			inputs, bytes = append(inputs, s), bytes+len(s.data)
+		}
+	}
+	if bytes > alwaysChecked {
+		if n := d.largeReads.Add(1); n > checkedOneIn && n%checkedOneIn != 0 {
+			inputs = nil
+		}
+	}
+	hashes := make([]uint64, len(inputs))
+	for i, s := range inputs {
+		hashes[i] = maphash.Bytes(hashSeed, s.data)
+	}
+	return func() {
+		for i, s := range inputs {
+			if s.block.freed.Load() || hashes[i] == maphash.Bytes(hashSeed, s.data) {
+				continue
+			}
+			err := fmt.Errorf("kernel %q changed its argument %d, which is declared as In: declare it as Out or InOut", kernel, s.argument)
+			if culprit != nil {
+				culprit.Report(err)
+			} else {
+				d.fail(driver.CodeLaunchFailed, err.Error())
+			}
+		}
+	}
+}
+
+// isWrittenAs reports whether another argument may write part of s.
+func (s span) isWrittenAs(other span) bool {
+	lo, otherLo := uintptr(unsafe.Pointer(&s.data[0])), uintptr(unsafe.Pointer(&other.data[0]))
+	return !other.readOnly && lo < otherLo+uintptr(len(other.data)) && otherLo < lo+uintptr(len(s.data))
 }
 
 // arguments unpacks a launch for its Sim function. It copies the values, as CUDA does at a launch.
@@ -103,6 +156,7 @@ func (d *device) arguments(l *driver.Launch) (args []reflect.Value, spans []span
 			if !found || !d.reaches(s.block) {
 				return nil, nil, false
 			}
+			s.argument, s.readOnly = i+1, arg.Mode == driver.In
 			spans = append(spans, s)
 			v.Set(reflect.SliceAt(t.Elem(), unsafe.Pointer(&s.data[0]), arg.Span/int(t.Elem().Size())))
 		}

@@ -64,6 +64,10 @@ func (a *addressSpace) remove(p driver.Ptr) *block {
 type span struct {
 	block *block
 	data  []byte
+
+	// These are set for a kernel's argument.
+	argument int // from one
+	readOnly bool
 }
 
 func (a *addressSpace) find(p driver.Ptr, bytes int) (span, bool) {
@@ -81,7 +85,7 @@ func (a *addressSpace) find(p driver.Ptr, bytes int) (span, bool) {
 	if offset >= driver.Ptr(len(b.data)) || bytes > len(b.data)-int(offset) {
 		return span{}, false
 	}
-	return span{b, b.data[offset : int(offset)+bytes]}, true
+	return span{block: b, data: b.data[offset : int(offset)+bytes]}, true
 }
 
 func repeat(data, pattern []byte) {

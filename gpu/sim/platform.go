@@ -1,8 +1,8 @@
 package sim
 
 import (
-	"bytes"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -13,13 +13,14 @@ type platform struct {
 	*Backend
 	devices []*device
 	space   addressSpace
+	turns   *turns // nil outside a synctest bubble
 
 	lastHandle atomic.Uintptr
 	streams    table[*stream]
 	events     table[*event]
 	modules    table[*device]
 	graphs     table[*graph]
-	captures   table[[]func()]
+	captures   table[[]work]
 
 	// current maps a goroutine that is inside Lend to its device. It stands in for a thread's context.
 	current sync.Map
@@ -27,6 +28,9 @@ type platform struct {
 
 func newPlatform(b *Backend) *platform {
 	p := &platform{Backend: b}
+	if strings.Contains(goroutineHeader(), "synctest") {
+		p.turns = newTurns()
+	}
 	p.streams.live, p.events.live = &b.live.streams, &b.live.events
 	p.modules.live, p.graphs.live, p.captures.live = &b.live.modules, &b.live.graphs, &b.live.graphs
 	for i := range b.devices {
@@ -36,6 +40,8 @@ func newPlatform(b *Backend) *platform {
 }
 
 func (p *platform) Simulated() bool { return true }
+
+func (p *platform) Audited() bool { return p.audit }
 
 func (p *platform) Devices() []driver.Device {
 	devices := make([]driver.Device, len(p.devices))
@@ -67,11 +73,17 @@ func (d *device) Lend(fn func()) {
 	fn()
 }
 
-// goroutineName returns "goroutine N". Go has no portable way to tell threads apart.
+// goroutineHeader returns "goroutine N [state]". Go has no other portable way to tell goroutines apart, or whether
+// one is in a bubble.
+func goroutineHeader() string {
+	var buf [128]byte
+	header, _, _ := strings.Cut(string(buf[:runtime.Stack(buf[:], false)]), ":\n")
+	return header
+}
+
 func goroutineName() string {
-	var buf [40]byte
-	name, _, _ := bytes.Cut(buf[:runtime.Stack(buf[:], false)], []byte(" ["))
-	return string(name)
+	name, _, _ := strings.Cut(goroutineHeader(), " [")
+	return name
 }
 
 // newHandle never repeats a value, so that the use of a released handle is always caught.

@@ -32,6 +32,7 @@ type Backend struct {
 	peers     bool
 	intercept func(Call) error
 	keepLog   bool
+	audit     bool
 
 	live struct{ contexts, streams, events, allocations, modules, graphs, bytes atomic.Int64 }
 
@@ -46,7 +47,9 @@ type Option func(*Backend)
 // Devices sets the number of devices, from 1 (the default) to 64.
 func Devices(n int) Option { return func(b *Backend) { b.devices = n } }
 
-// Seed chooses which streams and operations are held back. The default is 1.
+// Seed chooses which streams and operations are held back. The default is 1. On a platform that is opened in a
+// testing/synctest bubble, it fixes the order in which device work starts, as long as nothing else in the process
+// keeps a processor busy. Elsewhere Go's scheduler has a say too.
 func Seed(seed uint64) Option { return func(b *Backend) { b.seed = seed } }
 
 // Memory sets how many bytes the first device can allocate, of each kind of memory, and then the following
@@ -58,6 +61,11 @@ func Memory(bytes int64, following ...int64) Option {
 // PeerAccess sets whether devices can reach each other's memory. By default they can.
 func PeerAccess(on bool) Option { return func(b *Backend) { b.peers = on } }
 
+// Audit sets whether tasks are held to what they declare. By default they are, and these fail their runs: a kernel
+// that changes device memory passed as gpu.In; a graph.GPU function that enqueues work on a buffer outside its Uses;
+// and a task that starts while a conflicting task of an unordered run is enqueued or running.
+func Audit(on bool) Option { return func(b *Backend) { b.audit = on } }
+
 // KeepLog makes the back end remember every call, for Log.
 func KeepLog() Option { return func(b *Backend) { b.keepLog = true } }
 
@@ -68,7 +76,7 @@ func Intercept(fn func(Call) error) Option { return func(b *Backend) { b.interce
 
 // New returns a simulated back end. gpu.Open reports options that are out of range.
 func New(opts ...Option) *Backend {
-	b := &Backend{devices: 1, seed: 1, memory: []int64{defaultMemory}, peers: true}
+	b := &Backend{devices: 1, seed: 1, memory: []int64{defaultMemory}, peers: true, audit: true}
 	for _, opt := range opts {
 		opt(b)
 	}

@@ -2,8 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"math/rand/v2"
-	"runtime"
 	"sync"
 
 	"github.com/braid/braid/internal/driver"
@@ -23,31 +21,6 @@ type stream struct {
 	capture  *capture // nil unless it is capturing
 }
 
-// jitter holds work back, so that whatever nothing orders gets to run in either order.
-type jitter struct {
-	rand *rand.Rand
-	odds int // one piece of work in so many is held back for long
-}
-
-func newJitter(seed, lane uint64) jitter {
-	r := rand.New(rand.NewPCG(seed, lane))
-	return jitter{rand: r, odds: []int{2, 8, 64}[r.IntN(3)]}
-}
-
-func (j jitter) next() int {
-	if j.rand.IntN(j.odds) == 0 {
-		return j.rand.IntN(200)
-	}
-	return j.rand.IntN(3)
-}
-
-// yield lets other goroutines go first. Unlike a sleep it takes no virtual time.
-func yield(times int) {
-	for range times {
-		runtime.Gosched()
-	}
-}
-
 // push adds a step that never blocks its caller.
 func (s *stream) push(step func()) {
 	s.mu.Lock()
@@ -64,7 +37,6 @@ func (s *stream) launch(work func()) {
 	}
 	s.launches++
 	s.append(func() {
-		yield(s.jitter.next())
 		work()
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -106,10 +78,9 @@ func (d *device) NewStream(int) (driver.Stream, error) {
 	if err := d.begin(Call{Name: "cuStreamCreateWithPriority"}); err != nil {
 		return 0, err
 	}
-	handle := d.newHandle()
-	s := &stream{device: d, jitter: newJitter(d.seed, uint64(handle))}
+	s := &stream{device: d, jitter: d.newJitter()}
 	s.changed.L = &s.mu
-	return driver.Stream(d.streams.add(handle, s)), nil
+	return driver.Stream(d.streams.add(d.newHandle(), s)), nil
 }
 
 // stream begins a call that cannot be captured on one of d's streams.

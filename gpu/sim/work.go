@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/braid/braid/internal/audit"
 	"github.com/braid/braid/internal/driver"
 )
 
@@ -33,13 +34,35 @@ func (d *device) Enqueue(on driver.Stream, op *driver.Op) error {
 		err = s.spoilCapture(call.Name)
 	}
 	if err == nil && !s.collect(work) {
-		s.launch(work)
+		work.audit.Queue()
+		s.launch(func() {
+			s.jitter.next().wait(d.turns)
+			work.run()
+		})
 	}
 	return err
 }
 
-// prepare checks op as CUDA does when it is enqueued, and returns what the device then does.
-func (d *device) prepare(call string, op *driver.Op) (func(), error) {
+// work is what a device does for an operation.
+type work struct {
+	do    func()
+	audit *audit.Work
+}
+
+func (w work) run() {
+	defer w.audit.End()
+	if w.audit.Begin() {
+		w.do()
+	}
+}
+
+// prepare checks op as CUDA does when it is enqueued.
+func (d *device) prepare(call string, op *driver.Op) (work, error) {
+	do, err := d.action(call, op)
+	return work{do, op.Audit}, err
+}
+
+func (d *device) action(call string, op *driver.Op) (func(), error) {
 	invalid := func(detail string) error { return refuse(call, driver.CodeInvalidValue, detail) }
 	if op.Kind == driver.OpLaunch {
 		return d.prepareLaunch(call, op)

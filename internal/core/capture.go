@@ -9,8 +9,8 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
-// ErrCaptureLater is the error of a capture that did not begin, because the device is being synchronised.
-var ErrCaptureLater = errors.New("the device is being synchronised")
+// ErrCaptureLater is the error of a capture that came at a bad time, such as while the device is synchronised.
+var ErrCaptureLater = errors.New("the capture must be tried again")
 
 var errNotCapturable = errors.New("the stream is capturing a Replayable task, and this call cannot be captured")
 

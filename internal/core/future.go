@@ -1,6 +1,9 @@
 package core
 
-import "context"
+import (
+	"context"
+	"sync/atomic"
+)
 
 // Future is a result that arrives once.
 type Future struct {
@@ -84,11 +87,46 @@ func (f *Future) Block(ctx context.Context, giveUp <-chan struct{}) error {
 			defer end()
 		}
 	}
+	defer Lend(ctx)()
 	select {
 	case <-f.done:
 	case <-giveUp:
 	}
 	return nil
+}
+
+// Lender is a task that has places in limits. The runs that it has submitted may use those while it waits.
+type Lender interface {
+	Lend()
+	// Recall waits until the places are back, or giveUp closes.
+	Recall(giveUp <-chan struct{})
+}
+
+// LenderKey finds the Lender in a task's context.
+type LenderKey struct{}
+
+// Lend is called as a wait begins, and its result as the wait ends.
+func Lend(ctx context.Context) (recall func()) {
+	l, ok := ctx.Value(LenderKey{}).(Lender)
+	if !ok {
+		return func() {}
+	}
+	l.Lend()
+	return func() { l.Recall(ctx.Done()) }
+}
+
+// Once is sync.OnceValue, but its later callers wait on a channel, which lets a synctest bubble's time pass.
+func Once(fn func() error) func() error {
+	var called atomic.Bool
+	result := NewFuture(nil)
+	return func() (err error) {
+		if called.Swap(true) {
+			<-result.done
+			return result.err
+		}
+		defer func() { result.Resolve(err) }()
+		return fn()
+	}
 }
 
 // ContextError returns nil while ctx is live, and then an error that is both its Err and its Cause.

@@ -1,10 +1,6 @@
 package core
 
-import (
-	"sync"
-
-	"github.com/braid/braid/internal/driver"
-)
+import "github.com/braid/braid/internal/driver"
 
 // LocalKey identifies one kind of per-stream state by its address.
 type LocalKey struct{ _ byte }
@@ -15,7 +11,8 @@ type LocalState interface{ Release() error }
 type local struct {
 	key *LocalKey
 
-	mu    sync.Mutex // held while state is made or used
+	// inUse is full while state is made or used. Unlike a mutex, it lets virtual time pass for those who wait.
+	inUse chan struct{}
 	state LocalState
 }
 
@@ -32,8 +29,10 @@ func (s *Stream) WithLocal(key *LocalKey, open func() (LocalState, error), use f
 	var result error // the user's, so not one for Check
 	err := s.call(func(c driver.Calls) error {
 		l := s.local(key)
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		l.inUse <- struct{}{}
+		defer func() { <-l.inUse }()
+		s.countLocalUser(+1)
+		defer s.countLocalUser(-1)
 		c.Lend(func() {
 			if l.state == nil {
 				s.outsideCapture(func() { l.state, result = open() })
@@ -58,7 +57,13 @@ func (s *Stream) local(key *LocalKey) *local {
 			return l
 		}
 	}
-	l := &local{key: key}
+	l := &local{key: key, inUse: make(chan struct{}, 1)}
 	s.locals = append(s.locals, l)
 	return l
+}
+
+func (s *Stream) countLocalUser(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.localUsers += change
 }

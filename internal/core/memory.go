@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/braid/braid/internal/audit"
 	"github.com/braid/braid/internal/driver"
 )
 
@@ -22,6 +23,8 @@ type Allocation struct {
 	foreign bool
 	scratch *ScratchKey // nil unless a run owns it
 	refs    Refs
+	serial  uint64
+	region  audit.Region
 	exposed atomic.Bool // Data has been called
 
 	mu      sync.Mutex // guards streams
@@ -40,6 +43,9 @@ func (u streamUse) over() bool { return u.drains.Load() != u.drainsThen }
 // Device returns the device that the memory was allocated for.
 func (a *Allocation) Device() *Device { return a.device }
 
+// Bytes returns the size.
+func (a *Allocation) Bytes() int { return a.memory.Bytes }
+
 // Kind returns where the memory lives.
 func (a *Allocation) Kind() driver.MemoryKind { return a.memory.Kind }
 
@@ -55,11 +61,16 @@ func (d *Device) allocate(kind driver.MemoryKind, bytes int) (*Allocation, error
 			a.memory, err = d.obtain(kind, bytes, nil)
 		}
 		if err == nil {
-			d.Register(a)
+			a.register()
 		}
 		return err
 	})
 	return a, err
+}
+
+func (a *Allocation) register() {
+	a.serial = a.device.platform.serial.Add(1)
+	a.device.Register(a)
 }
 
 // obtain gets memory from the back end, in the order of a stream if one is given. Before it gives up, it
@@ -144,7 +155,7 @@ func (d *Device) adopt(ptr driver.Ptr, bytes int) (*Allocation, error) {
 		if at.Host != nil {
 			a.memory.Host = unsafe.Add(at.Host, offset)
 		}
-		d.Register(a)
+		a.register()
 		return nil
 	})
 	return a, err

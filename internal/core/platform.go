@@ -9,7 +9,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/braid/braid/internal/audit"
 	"github.com/braid/braid/internal/driver"
 )
 
@@ -18,11 +20,13 @@ var ErrClosed = errors.New("closed")
 
 // Platform is an opened back end and everything made on it.
 type Platform struct {
-	driver  driver.Platform
-	devices []*Device
-	exposed exposedMemory
-	brief   sync.RWMutex // read-locked by Briefly
-	close   func() error
+	driver   driver.Platform
+	devices  []*Device
+	exposed  exposedMemory
+	brief    sync.RWMutex // read-locked by Briefly
+	close    func() error
+	serial   atomic.Uint64 // of the latest allocation
+	goMemory audit.Region
 
 	mu      sync.Mutex          // guards clients
 	clients map[Client]struct{} // nil once Close has begun
@@ -43,7 +47,7 @@ func Open(b driver.Backend) (*Platform, error) {
 		return nil, err
 	}
 	p := &Platform{driver: opened, clients: map[Client]struct{}{}}
-	p.close = sync.OnceValue(p.shutDown)
+	p.close = Once(p.shutDown)
 	for i, d := range opened.Devices() {
 		p.devices = append(p.devices, newDevice(p, i, d))
 	}

@@ -109,7 +109,7 @@ func (s *Stream) AllocScratch(key *ScratchKey, bytes int) (a *Allocation, err er
 			return nil, err
 		}
 	}
-	s.device.Register(a)
+	a.register()
 	return a, nil
 }
 

@@ -29,11 +29,13 @@ type Stream struct {
 	recordMu sync.Mutex // held across a record, so that seq gives the order of records
 	seq      uint64
 
-	mu       sync.Mutex // guards the rest
-	released bool
-	onQuiet  []func() // to run when a closed stream's work has ended
-	locals   []*local
-	capture  *capture // nil unless Capture is at work
+	mu         sync.Mutex // guards the rest
+	released   bool
+	onQuiet    []func() // to run when a closed stream's work has ended
+	locals     []*local
+	localUsers int
+	closures   []*closure // on an audited platform
+	capture    *capture   // nil unless Capture is at work
 }
 
 // StreamOptions describe a new stream.
@@ -306,7 +308,7 @@ func (s *Stream) Release(c driver.Calls) error {
 
 // Enqueue adds work, and keeps its buffers until it has run.
 func (s *Stream) Enqueue(w *Work) error {
-	return s.using(w.Uses, func(c driver.Calls) error {
+	return s.using(w, func(c driver.Calls) error {
 		if err := s.device.Accepts(w); err != nil {
 			return err
 		}
@@ -321,10 +323,13 @@ func (s *Stream) Enqueue(w *Work) error {
 	})
 }
 
-// using runs fn, which enqueues work on uses, and makes a Free of them wait for that work.
-func (s *Stream) using(uses []Use, fn func(driver.Calls) error) error {
+// using runs fn, which enqueues w, and makes a Free of its buffers wait for that work.
+func (s *Stream) using(w *Work, fn func(driver.Calls) error) error {
 	return s.call(func(c driver.Calls) error {
-		for _, u := range uses {
+		if err := s.audit(w); err != nil {
+			return err
+		}
+		for _, u := range w.Uses {
 			a := u.Allocation()
 			if a == nil {
 				continue

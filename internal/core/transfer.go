@@ -57,7 +57,7 @@ func (d *Device) CheckTransfer(w *Work) error {
 
 // EnqueueTransfer is Enqueue for an upload or a download. It is done with the slice when it returns.
 func (s *Stream) EnqueueTransfer(w *Work) error {
-	return s.using(w.Uses, func(driver.Calls) error {
+	return s.using(w, func(driver.Calls) error {
 		t, ok := w.Transfer()
 		if err := s.device.CheckTransfer(w); err != nil || !ok {
 			return err

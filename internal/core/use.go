@@ -90,6 +90,11 @@ func (u Use) IsSlice() bool { return u.isMem }
 // Writes reports whether u may change the memory in any way but atomically.
 func (u Use) Writes() bool { return u.mode == driver.InOut || u.mode == driver.Out }
 
+// Overlaps reports whether two uses share a byte.
+func (u Use) Overlaps(other Use) bool {
+	return max(u.Addr(), other.Addr()) < min(u.Addr()+driver.Ptr(u.bytes), other.Addr()+driver.Ptr(other.bytes))
+}
+
 // Within reports whether declared covers all of u, in modes that allow u's.
 func (u Use) Within(declared []Use) bool {
 	allows := func(d Use) bool { return d.Writes() || d.mode == u.mode }

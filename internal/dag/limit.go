@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 )
 
 // Limit has a number of places, for which tasks queue.
 type Limit struct {
 	size int
-	rank uint64 // a task claims its limits in this order, so tasks never wait for each other in a circle
 
 	mu      sync.Mutex // guards the rest, and the claims on it
 	taken   int
@@ -21,10 +19,8 @@ type Limit struct {
 	arrived uint64
 }
 
-var lastRank atomic.Uint64
-
 // NewLimit returns a limit of so many places.
-func NewLimit(size int) *Limit { return &Limit{size: size, rank: lastRank.Add(1)} }
+func NewLimit(size int) *Limit { return &Limit{size: size} }
 
 // AddLimit makes the task need a place of l.
 func (s *Spec) AddLimit(l *Limit) {
@@ -33,11 +29,8 @@ func (s *Spec) AddLimit(l *Limit) {
 		s.Fail(errors.New("its limit is nil"))
 	case l.size < 1:
 		s.Fail(fmt.Errorf("its limit is %d, so it could never run: give NewLimit at least 1", l.size))
-	default:
-		at, known := slices.BinarySearchFunc(s.Limits, l, func(a, b *Limit) int { return cmp.Compare(a.rank, b.rank) })
-		if !known {
-			s.Limits = slices.Insert(s.Limits, at, l)
-		}
+	case !slices.Contains(s.Limits, l):
+		s.Limits = append(s.Limits, l)
 	}
 }
 
@@ -54,10 +47,11 @@ type Claim struct {
 	state    claimState
 	borrowed bool
 	arrival  uint64
-	index    int      // in the queue
-	waits    int      // how many waits of its task are in progress
-	lent     bool     // an inner claim has its place
-	inner    []*Claim // that have had to wait
+	index    int           // in the queue
+	waits    int           // how many waits of its task are in progress
+	lent     bool          // an inner claim has its place
+	returned chan struct{} // made when its task waits to have the place back
+	inner    []*Claim      // that have had to wait
 }
 
 type claimState uint8
@@ -69,12 +63,13 @@ const (
 	ending // its task has ended, and an inner claim still has its place
 )
 
-// Acquire reports whether the claim has a place at once. Otherwise it is queued.
+// Acquire reports whether the claim has a place, or gets one at once. Otherwise it is queued.
 func (c *Claim) Acquire() bool {
 	l := c.Limit
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
+	case c.state == placed:
 	case c.Outer != nil && c.Outer.canLend():
 		c.borrow()
 	case l.taken < l.size:
@@ -107,12 +102,25 @@ func (c *Claim) offer() {
 	}
 }
 
-// Lend tells the claim that its task has begun (+1) or ended (-1) a wait for another run.
-func (c *Claim) Lend(change int) {
+// Lend tells the claim that its task begins to wait.
+func (c *Claim) Lend() {
 	c.Limit.mu.Lock()
 	defer c.Limit.mu.Unlock()
-	c.waits += change
+	c.waits++
 	c.offer()
+}
+
+// Recall undoes Lend. If an inner claim still has the place, it returns a channel that is closed when that is back.
+func (c *Claim) Recall() <-chan struct{} {
+	c.Limit.mu.Lock()
+	defer c.Limit.mu.Unlock()
+	if c.waits--; !c.lent || c.waits > 0 {
+		return nil
+	}
+	if c.returned == nil {
+		c.returned = make(chan struct{})
+	}
+	return c.returned
 }
 
 // Withdraw takes the claim out of the queue, and reports whether it was there.
@@ -140,7 +148,10 @@ func (c *Claim) Release() {
 			l.handOn()
 			return
 		}
-		c.Outer.lent = false
+		if c.Outer.lent, c.borrowed = false, false; c.Outer.returned != nil {
+			close(c.Outer.returned)
+			c.Outer.returned = nil
+		}
 		c.Outer.offer()
 	}
 }

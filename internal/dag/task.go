@@ -22,10 +22,12 @@ type Spec struct {
 	Uses       []core.Use // besides those of Work
 	Device     *core.Device
 	After      []Step
-	Limits     []*Limit // in the order in which they are claimed
+	Limits     []*Limit
 	Priority   int
 	Watched    bool
 	Replayable bool
+	// OnlyWaits is set for a host task whose uses stand for what it waits for.
+	OnlyWaits bool
 	// Err is the first mistake in making the task. Submit reports it.
 	Err error
 }

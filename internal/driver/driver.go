@@ -55,6 +55,8 @@ type Graph struct {
 // Platform is an opened back end.
 type Platform interface {
 	Simulated() bool
+	// Audited reports whether the back end takes an Op's Audit through its steps.
+	Audited() bool
 	// Devices is never empty.
 	Devices() []Device
 	// Current returns the index of the calling thread's current device, or -1.

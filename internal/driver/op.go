@@ -1,6 +1,10 @@
 package driver
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/braid/braid/internal/audit"
+)
 
 // OpKind says what an Op does.
 type OpKind uint8
@@ -26,6 +30,7 @@ type Op struct {
 	Dst, Src Ptr
 	Bytes    int
 	Peers    *Peers
+	Audit    *audit.Work // nil unless it is a task's, on an audited platform
 }
 
 // Replayable reports whether op can be a node of a Graph.

@@ -1,5 +1,10 @@
 // Kernels for tests. Each has a twin in kernels.go.
 
+#ifndef __CUDACC_RTC__
+#include <assert.h>
+#endif
+
+#line 1 "kernels.cu" // which keeps paths out of the PTX
 #define EACH(i, n) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
 
 __device__ unsigned long long now() {
@@ -29,3 +34,5 @@ extern "C" __global__ void gate(volatile unsigned* words, long long limit) {
 }
 
 extern "C" __global__ void poke(unsigned* address, unsigned v) { *address = v; }
+
+extern "C" __global__ void insist(bool holds) { assert(holds); }

@@ -48,6 +48,13 @@ var (
 	}}
 )
 
+// Insist is a device assert. Open does not preload it.
+var Insist = &gpu.Kernel{Name: "insist", Image: PTX, Sim: func(holds bool) {
+	if !holds {
+		panic("an assertion failed")
+	}
+}}
+
 // One is the geometry of a single thread.
 var One = gpu.Dims{Grid: [3]int{1}, Block: [3]int{1}}
 
@@ -87,8 +94,11 @@ func NewGate(t testing.TB, d *gpu.Device) *Gate {
 
 // Launch returns the arguments for graph.Launch or Stream.Launch.
 func (g *Gate) Launch() (*gpu.Kernel, gpu.Dims, any, any) {
-	return gate, One, gpu.Atomic(g.words), 2 * Patience
+	return gate, One, g.Use(), 2 * Patience
 }
+
+// Use returns what a closure that launches the gate must declare.
+func (g *Gate) Use() gpu.Access { return gpu.Atomic(g.words) }
 
 // Open lets the kernel end.
 func (g *Gate) Open() { atomic.StoreUint32(&g.data[open], 1) }
