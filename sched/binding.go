@@ -259,9 +259,6 @@ func (b *binding) load() (task int32, err error) {
 		if err == nil && t.role == deviceOp {
 			t.op, err = t.pool.device.Bind(&t.Work)
 		}
-		if !t.role.onHost() && !t.role.callsUser() {
-			t.op.Audit = b.auditOf(t, &t.Work)
-		}
 		if t.role == hostControl {
 			err = b.loadBodies(int32(i))
 		}

@@ -129,7 +129,7 @@ func (e *enqueuer) runTask(task int32, stream *core.Stream) (err error) {
 	case deviceLate:
 		err = e.runLate(task, stream)
 	default:
-		if op := t.operation(r.progress.stage); op.Kind != driver.OpNone {
+		if op := r.binding.operation(t, r.progress.stage); op.Kind != driver.OpNone {
 			err = e.calls.Enqueue(stream.Handle(), op)
 		}
 		return stream.Device().Check(err)

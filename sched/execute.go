@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid/braid/internal/core"
@@ -103,22 +104,54 @@ func (w worker) drive(units []int32) {
 	r := w.run
 	var ready, spare []int32 // it writes only to these, since units may be the plan's
 	for len(units) > 0 {
-		for i, unit := range units {
+		var crowd []int32
+		for i, spawned := 0, 0; i < len(units); i++ {
+			unit, last := units[i], i == len(units)-1
+			if last && len(crowd) > 0 {
+				go (&backlog{run: r, units: crowd}).serve()
+			}
 			if r.program.limited != nil && !r.claim(unit) {
 				continue
 			}
-			mayBlock := w.call != nil && i == len(units)-1 && len(ready) == 0
+			mayBlock := w.call != nil && last && len(ready) == 0
 			var started bool
 			if index := r.program.Units[unit].Segment; index != plan.None {
 				ready, started = w.runSegment(index, ready, mayBlock)
 			} else {
 				ready, started = w.runHost(unit, ready, mayBlock)
 			}
-			if !started {
+			switch {
+			case started:
+			case last || spawned < directSpawns:
+				spawned++
 				go r.work(unit)
+			default:
+				crowd = append(crowd, unit)
 			}
 		}
 		units, ready, spare = ready, spare[:0], ready
+	}
+}
+
+// directSpawns is how many units that are released together get a goroutine at once.
+const directSpawns = 32
+
+// backlog holds the rest of them. Whoever takes one first sees to it that another goroutine is on its way, so each
+// unit that blocks gets a goroutine, and a million that do not share a few.
+type backlog struct {
+	run    *Run
+	units  []int32
+	next   atomic.Int64
+	coming atomic.Bool
+}
+
+func (b *backlog) serve() {
+	b.coming.Store(false)
+	for i := int(b.next.Add(1)); i <= len(b.units); i = int(b.next.Add(1)) {
+		if i < len(b.units) && !b.coming.Swap(true) {
+			go b.serve()
+		}
+		b.run.work(b.units[i-1 : i]...)
 	}
 }
 

@@ -117,6 +117,6 @@ func (l *lowering) describe(n *driver.GraphNode, s *segment, task int32) {
 	case deviceLate:
 		n.Op, n.Updatable = t.late.placeholder(l.spare[s.pool]), true
 	default:
-		n.Op = t.operation(l.replay.stage)
+		n.Op = l.operation(t, l.replay.stage)
 	}
 }

@@ -45,13 +45,16 @@ func (b *binding) placeTransfer(t *boundTask, transfer core.Transfer) {
 }
 
 // operation returns the work that a device task enqueues, given the run's staging block.
-func (t *boundTask) operation(stage driver.Memory) *driver.Op {
-	if t.role == deviceOp {
+func (b *binding) operation(t *boundTask, stage driver.Memory) *driver.Op {
+	if t.role == deviceOp && b.audit == nil {
 		return &t.op
 	}
-	transfer, _ := t.Work.Transfer()
-	op := transfer.Through(stage.Addr + driver.Ptr(t.offset))
-	op.Audit = t.op.Audit
+	op := t.op
+	if t.role != deviceOp {
+		transfer, _ := t.Work.Transfer()
+		op = transfer.Through(stage.Addr + driver.Ptr(t.offset))
+	}
+	op.Audit = b.auditOf(t, &t.Work)
 	return &op
 }
 

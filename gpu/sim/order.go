@@ -52,7 +52,7 @@ type turns struct {
 
 // How often call looks at a busy process before it goes ahead anyway. It gives up sooner each time.
 const (
-	mostPatience  = 1 << 15
+	mostPatience  = 1 << 18
 	leastPatience = 8
 )
 
@@ -87,19 +87,26 @@ func (t *turns) call() {
 }
 
 func (t *turns) awaitQuiet() {
-	// A goroutine on its way to a processor is in neither count for a moment.
-	const quietLooks = 6
+	// A goroutine that is stopping the world is in neither count, and a yield lets it finish.
+	const quietLooks, yieldAfter = 6, 3
 	counts := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
 	for quiet, looks := 0, 0; quiet < quietLooks; looks++ {
 		if looks == t.patience {
 			t.patience = max(t.patience/2, leastPatience)
 			return
 		}
-		if metrics.Read(counts); counts[0].Value.Uint64()+counts[1].Value.Uint64() <= 1 {
-			quiet++
-		} else {
+		metrics.Read(counts)
+		running, runnable := counts[0].Value.Uint64(), counts[1].Value.Uint64()
+		switch {
+		case runnable > 0:
 			quiet = 0
 			runtime.Gosched()
+		case running > 1: // which may be a processor that looks for work, as one does after a yield
+			quiet -= quiet % yieldAfter
+		default:
+			if quiet++; quiet == yieldAfter {
+				runtime.Gosched()
+			}
 		}
 	}
 	t.patience = min(2*t.patience, mostPatience)
