@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -15,61 +16,55 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/braid/braid/gpu"
 )
 
 //go:embed cuda
 var sources embed.FS
+
+// build compiles the kernels and the C++ program into dir. TASKFLOW names the folder that holds taskflow/taskflow.hpp.
+func build(ctx context.Context, dir, arch string) error {
+	if err := errors.Join(os.RemoveAll(filepath.Join(dir, "cuda")), os.CopyFS(dir, sources)); err != nil {
+		return err
+	}
+	program := []string{"-O3", "-std=c++20", "-arch=" + arch, "-o", "baseline", "cuda/baseline.cc", "-lcuda", "-Xcompiler=-static-libstdc++"}
+	if include := os.Getenv("TASKFLOW"); include != "" {
+		include, err := filepath.Abs(include)
+		if err != nil {
+			return err
+		}
+		program = append(program, "-DTASKFLOW", "-I", include, "--extended-lambda", "cuda/taskflow.cu")
+	}
+	for _, args := range [][]string{{"-cubin", "-arch=" + arch, "-o", "kernels.cubin", "cuda/kernels.cu"}, program} {
+		nvcc := exec.CommandContext(ctx, cmp.Or(os.Getenv("NVCC"), "nvcc"), args...)
+		nvcc.Dir = dir
+		if out, err := nvcc.CombinedOutput(); err != nil {
+			return fmt.Errorf("building the baseline: %w\n%s", err, out)
+		}
+	}
+	return nil
+}
 
 // baseline is the C++ program. It stays alive, and idle, while Braid takes its turn.
 type baseline struct {
 	cmd *exec.Cmd
 	in  io.WriteCloser
 	out *bufio.Reader
-	dir string
 }
 
-// startBaseline builds the kernels and the C++ program, and starts it.
-func startBaseline(ctx context.Context, props gpu.Properties) (b *baseline, cubin []byte, err error) {
-	dir, err := os.MkdirTemp("", "braid-bench")
-	if err != nil {
-		return nil, nil, err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, os.RemoveAll(dir))
-		}
-	}()
-	if err := os.CopyFS(dir, sources); err != nil {
-		return nil, nil, err
-	}
-	for _, args := range [][]string{
-		{"-cubin", fmt.Sprintf("-arch=sm_%d%d", props.Major, props.Minor), "-o", "kernels.cubin", "cuda/kernels.cu"},
-		{"-O3", "-std=c++17", "-cudart=none", "-o", "baseline", "cuda/baseline.cc", "-lcuda"},
-	} {
-		nvcc := exec.CommandContext(ctx, "nvcc", args...)
-		nvcc.Dir = dir
-		if out, err := nvcc.CombinedOutput(); err != nil {
-			return nil, nil, fmt.Errorf("building the baseline: %w\n%s", err, out)
-		}
-	}
-	if cubin, err = os.ReadFile(filepath.Join(dir, "kernels.cubin")); err != nil {
-		return nil, nil, err
-	}
-
-	b = &baseline{cmd: exec.CommandContext(ctx, "./baseline", "kernels.cubin"), dir: dir}
+// startBaseline starts what build has left in dir.
+func startBaseline(ctx context.Context, dir string) (*baseline, error) {
+	b := &baseline{cmd: exec.CommandContext(ctx, "./baseline", "kernels.cubin")}
 	b.cmd.Dir, b.cmd.Stderr = dir, os.Stderr
 	in, err1 := b.cmd.StdinPipe()
 	out, err2 := b.cmd.StdoutPipe()
 	if err := errors.Join(err1, err2); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	b.in, b.out = in, bufio.NewReader(out)
-	return b, cubin, b.cmd.Start()
+	return b, b.cmd.Start()
 }
 
-func (b *baseline) close() error { return errors.Join(b.in.Close(), b.cmd.Wait(), os.RemoveAll(b.dir)) }
+func (b *baseline) close() error { return errors.Join(b.in.Close(), b.cmd.Wait()) }
 
 func (b *baseline) ask(command string) ([]string, error) {
 	if _, err := fmt.Fprintln(b.in, command); err != nil {
@@ -110,7 +105,7 @@ func (b *baseline) load(s shape) error {
 	var text strings.Builder
 	fmt.Fprint(&text, "shape ", len(s))
 	for _, t := range s {
-		fmt.Fprint(&text, " ", t.lane, " ", len(t.preds))
+		fmt.Fprint(&text, " ", t.lane, " ", int64(t.takes), " ", len(t.preds))
 		for _, p := range t.preds {
 			fmt.Fprint(&text, " ", p)
 		}

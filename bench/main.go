@@ -1,7 +1,8 @@
 //go:build linux
 
-// Command bench times Braid beside hand-written CUDA C++, on the same graphs and kernels, checks the results
-// of both, and prints the ratios. It needs a GPU, and nvcc to build the C++.
+// Command bench times Braid beside hand-written CUDA C++ and Taskflow, on the same graphs and kernels, checks the
+// results of all, and prints tables in Markdown. It needs a GPU, and nvcc to build the C++. Taskflow takes part if the
+// environment variable TASKFLOW names its include folder.
 package main
 
 import (
@@ -10,6 +11,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"runtime/pprof"
@@ -18,12 +20,20 @@ import (
 	"github.com/braid/braid/gpu/cudart"
 )
 
+type options struct {
+	only, profile, dir, arch string
+	rounds                   int
+}
+
 func main() {
-	only := flag.String("run", "", "run only the rows that match this regular expression")
-	rounds := flag.Int("rounds", 9, "how often the two sides take turns at each row")
-	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	var o options
+	flag.StringVar(&o.only, "run", "", "run only the rows that match this regular expression")
+	flag.IntVar(&o.rounds, "rounds", 5, "how often the sides take turns at each row")
+	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile to this file")
+	flag.StringVar(&o.dir, "dir", "", "take the C++ program from this folder, rather than building it")
+	flag.StringVar(&o.arch, "build", "", "only build the C++ program into -dir, for this architecture, such as sm_90")
 	flag.Parse()
-	if err := run(context.Background(), *only, *rounds, *profile); err != nil {
+	if err := run(context.Background(), o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -31,20 +41,25 @@ func main() {
 
 // session is what the rows share.
 type session struct {
-	platform         *gpu.Platform
-	device           *gpu.Device
-	task, spin, bump *gpu.Kernel
-	baseline         *baseline
-	rounds           int
+	platform                *gpu.Platform
+	device                  *gpu.Device
+	task, early, spin, bump *gpu.Kernel
+	baseline                *baseline
+	rounds                  int
+	filter                  *regexp.Regexp
 }
 
-func run(ctx context.Context, only string, rounds int, profile string) (err error) {
-	filter, err := regexp.Compile(only)
-	if err != nil {
+func run(ctx context.Context, o options) (err error) {
+	filter, err := regexp.Compile(o.only)
+	switch {
+	case err != nil:
 		return fmt.Errorf("-run: %w", err)
-	}
-	if rounds < 1 {
-		return errors.New("-rounds must be at least 1")
+	case o.rounds < 1 || o.rounds > 1000:
+		return errors.New("-rounds is from 1 to 1,000")
+	case o.arch != "" && o.dir == "":
+		return errors.New("-build needs -dir")
+	case o.arch != "":
+		return build(ctx, o.dir, o.arch)
 	}
 	p, err := gpu.Open(cudart.New())
 	if err != nil {
@@ -55,14 +70,27 @@ func run(ctx context.Context, only string, rounds int, profile string) (err erro
 	if err != nil {
 		return err
 	}
-	base, cubin, err := startBaseline(ctx, props)
+	if o.dir == "" {
+		if o.dir, err = os.MkdirTemp("", "braid-bench"); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, os.RemoveAll(o.dir)) }()
+		if err := build(ctx, o.dir, fmt.Sprintf("sm_%d%d", props.Major, props.Minor)); err != nil {
+			return err
+		}
+	}
+	cubin, err := os.ReadFile(filepath.Join(o.dir, "kernels.cubin"))
+	if err != nil {
+		return err
+	}
+	base, err := startBaseline(ctx, o.dir)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, base.close()) }()
 
-	if profile != "" {
-		file, err := os.Create(profile)
+	if o.profile != "" {
+		file, err := os.Create(o.profile)
 		if err != nil {
 			return err
 		}
@@ -73,21 +101,35 @@ func run(ctx context.Context, only string, rounds int, profile string) (err erro
 		defer pprof.StopCPUProfile()
 	}
 	s := &session{
-		platform: p, device: p.Devices()[0], baseline: base, rounds: rounds,
-		task: &gpu.Kernel{Name: "task", Image: cubin}, spin: &gpu.Kernel{Name: "spin", Image: cubin},
-		bump: &gpu.Kernel{Name: "bump", Image: cubin},
+		platform: p, device: p.Devices()[0], baseline: base, rounds: o.rounds, filter: filter,
+		task: &gpu.Kernel{Name: "task", Image: cubin}, early: &gpu.Kernel{Name: "early", Image: cubin, Programmatic: true},
+		spin: &gpu.Kernel{Name: "spin", Image: cubin}, bump: &gpu.Kernel{Name: "bump", Image: cubin},
 	}
 	fmt.Printf("%s, %d cores, %s\n\n", props.Name, runtime.NumCPU(), runtime.Version())
-	fmt.Println("| work | C++ baseline | C++ | Braid | ratio | target |\n|---|---|---|---|---|---|")
+	return s.report(ctx)
+}
+
+func (s *session) report(ctx context.Context) error {
+	lines, err := s.reportShapes(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Println("\n| work | baseline | baseline's | Braid's | ratio | target |\n|---|---|---|---|---|---|")
+	printLines(lines)
 	for _, r := range rows() {
-		if !filter.MatchString(r.name) {
+		if !s.filter.MatchString(r.name) {
 			continue
 		}
-		cells, err := r.measure(ctx, s)
-		if err != nil {
+		if lines, err = r.measure(ctx, s, r.name); err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		fmt.Printf("| %s | %s |\n", r.name, cells)
+		printLines(lines)
 	}
 	return nil
+}
+
+func printLines(lines []string) {
+	for _, line := range lines {
+		fmt.Println("|", line, "|")
+	}
 }

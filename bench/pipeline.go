@@ -36,24 +36,27 @@ func callers(ctx context.Context, p *sched.Pipeline[none, none], goroutines, ite
 }
 
 // takeTurns times items on both sides, and drops the first turn as a warm-up.
-func (s *session) takeTurns(command string, items int, braid func() (time.Duration, error)) (theirs, ours []time.Duration, err error) {
+func (s *session) takeTurns(command string, items int, braid func() (time.Duration, error)) (theirs, ours time.Duration, err error) {
+	var cpp, own sample
 	for range s.rounds + 1 {
 		total, err1 := s.baseline.durations(command, int64(items))
 		each, err2 := braid()
 		if err := errors.Join(err1, err2); err != nil {
-			return nil, nil, err
+			return 0, 0, err
 		}
-		theirs, ours = append(theirs, total[0]/time.Duration(items)), append(ours, each)
+		cpp, own = append(cpp, total[0]/time.Duration(items)), append(own, each)
 	}
-	return theirs[1:], ours[1:], nil
+	slices.Sort(cpp[1:])
+	slices.Sort(own[1:])
+	return cpp[1:].median(), own[1:].median(), nil
 }
 
 // measureStreaming's target is 90% of the rate of the bus, when it copies both ways.
-func measureStreaming(ctx context.Context, s *session) (cells string, err error) {
+func measureStreaming(ctx context.Context, s *session, name string) (lines []string, err error) {
 	const slots, items, words = 4, 400, 4 << 20
 	scheduler, err := sched.New(s.platform)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, scheduler.Close()) }()
 	var results [][]uint32
@@ -69,22 +72,22 @@ func measureStreaming(ctx context.Context, s *session) (cells string, err error)
 		return graph.New().Add(graph.Copy(device, host), graph.Launch(s.bump, gpu.Cover(words), device), graph.Copy(host, device)), nil
 	})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	theirs, ours, err := s.takeTurns("duplex", items, func() (time.Duration, error) { return callers(ctx, p, slots, items) })
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	total := 0
 	for _, r := range results {
 		if total += int(r[0]); slices.Min(r) != slices.Max(r) {
-			return "", errors.New("the words of a slot differ")
+			return nil, errors.New("the words of a slot differ")
 		}
 	}
 	if want := items * (s.rounds + 1); total != want {
-		return "", fmt.Errorf("%d items left their mark, of %d", total, want)
+		return nil, fmt.Errorf("%d items left their mark, of %d", total, want)
 	}
-	return compare("copies both ways at once, no kernel", theirs, ours, 1.11), nil
+	return []string{compare(name, "copies both ways at once, no kernel", theirs, ours, 1.11)}, nil
 }
 
 const servingCallers = 64
@@ -98,7 +101,7 @@ func (s *session) serving(ctx context.Context, measure func(serve func(items int
 	defer func() { err = errors.Join(err, scheduler.Close()) }()
 	var slots []*workload
 	p, err := sched.NewPipeline(scheduler, servingCallers, func(*sched.Slot[none, none]) (*graph.Graph, error) {
-		w, err := s.newWorkload(ctx, scheduler, stencil(5, 1))
+		w, err := s.newWorkload(ctx, scheduler, chains(5, 1), s.task)
 		if err != nil {
 			return nil, err
 		}
@@ -123,22 +126,22 @@ func (s *session) serving(ctx context.Context, measure func(serve func(items int
 	return err
 }
 
-func measureServing(ctx context.Context, s *session) (cells string, err error) {
+func measureServing(ctx context.Context, s *session, name string) (lines []string, err error) {
 	const items = 500 * servingCallers
-	if err := s.baseline.load(stencil(5, 1)); err != nil {
-		return "", err
+	if err := s.baseline.load(chains(5, 1)); err != nil {
+		return nil, err
 	}
 	err = s.serving(ctx, func(serve func(int) (time.Duration, error)) error {
 		theirs, ours, err := s.takeTurns("replay", items, func() (time.Duration, error) { return serve(items) })
 		if err == nil {
-			cells = compare("a loop of graph launches on 64 streams", theirs, ours, 2)
+			lines = []string{compare(name, "a loop of graph launches on 64 streams", theirs, ours, 1.7)}
 		}
 		return err
 	})
-	return cells, err
+	return lines, err
 }
 
-func measureGrowth(ctx context.Context, s *session) (cells string, err error) {
+func measureGrowth(ctx context.Context, s *session, name string) (lines []string, err error) {
 	err = s.serving(ctx, func(serve func(int) (time.Duration, error)) error {
 		var heap [2]runtime.MemStats
 		for i, items := range []int{1000 * servingCallers, 1_000_000} {
@@ -148,8 +151,8 @@ func measureGrowth(ctx context.Context, s *session) (cells string, err error) {
 			runtime.GC()
 			runtime.ReadMemStats(&heap[i])
 		}
-		cells = fmt.Sprintf("| | %+d KiB | | flat", (int64(heap[1].HeapAlloc)-int64(heap[0].HeapAlloc))/1024)
+		lines = []string{fmt.Sprintf("%s | | | %+d KiB | | flat", name, (int64(heap[1].HeapAlloc)-int64(heap[0].HeapAlloc))/1024)}
 		return nil
 	})
-	return cells, err
+	return lines, err
 }

@@ -3,100 +3,96 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"math/rand/v2"
 	"slices"
-
-	"github.com/braid/braid/gpu"
-	"github.com/braid/braid/graph"
-	"github.com/braid/braid/sched"
+	"time"
 )
 
 // shape is a graph of kernels, in an order in which they can run.
 type shape []node
 
 type node struct {
-	preds []int32
+	preds []int32 // ascending
+	takes time.Duration
 	lane  int // the stream that an expert would put it on. Only the baseline is told.
 }
 
-// stencil returns rows of tasks, of which each follows the one above it and that one's neighbours. With a width
-// of one it is a chain.
-func stencil(tasks, width int) shape {
+// streams is how many the baseline has, as many as a scheduler does by default.
+const streams = 16
+
+// grid returns rows of tasks, of which each follows some columns of the row above. Neighbours share a stream.
+func grid(tasks, width int, follows func(row, column, above int) bool) shape {
 	s := make(shape, tasks)
 	for i := range s {
-		column := i % width
-		s[i].lane = column
-		for c := max(column-1, 0); i >= width && c <= min(column+1, width-1); c++ {
-			s[i].preds = append(s[i].preds, int32(i-width-column+c))
+		row, column := i/width, i%width
+		s[i].lane = column * min(width, streams) / width
+		for above := 0; row > 0 && above < width; above++ {
+			if follows(row, column, above) {
+				s[i].preds = append(s[i].preds, int32((row-1)*width+above))
+			}
 		}
 	}
 	return s
 }
 
-var oneThread = gpu.Dims{Grid: [3]int{1}, Block: [3]int{1}}
-
-// workload is a shape as a Braid graph.
-type workload struct {
-	scheduler *sched.Scheduler
-	graph     *graph.Graph
-	counts    *gpu.Buffer[uint32]
-	runs      uint32
+func chains(tasks, width int) shape {
+	return grid(tasks, width, func(_, column, above int) bool { return above == column })
 }
 
-func (s *session) newWorkload(ctx context.Context, scheduler *sched.Scheduler, nodes shape) (*workload, error) {
-	var all []int32
-	for _, n := range nodes {
-		all = append(all, n.preds...)
-	}
-	counts, err1 := gpu.Alloc[uint32](s.device, len(nodes)+1)
-	preds, err2 := gpu.Alloc[int32](s.device, len(all))
-	if err := errors.Join(err1, err2); err != nil {
-		return nil, err
-	}
-	g, tasks, lo := graph.New(), make([]*graph.Task, len(nodes)), int32(0)
-	for i, n := range nodes {
-		hi := lo + int32(len(n.preds))
-		// Each task has a counter of its own, so the shared buffer orders nothing.
-		tasks[i] = graph.Launch(s.task, oneThread, gpu.Atomic(counts), gpu.In(preds), int32(i), lo, hi)
-		for _, p := range n.preds {
-			tasks[i].After(tasks[p])
+func stencil(tasks, width int) shape {
+	return grid(tasks, width, func(_, column, above int) bool { return column-1 <= above && above <= column+1 })
+}
+
+// tree adds up 512 leaves in pairs.
+func tree() shape {
+	s := make(shape, 1023)
+	for i := range s {
+		if s[i].lane = i % 512 * streams / 512; i >= 512 {
+			left := int32(2 * (i - 512))
+			s[i].preds, s[i].lane = []int32{left, left + 1}, s[left].lane
 		}
-		g.Add(tasks[i])
-		lo = hi
 	}
-	err := scheduler.Run(ctx, graph.New().Then(graph.Fill(counts, 0), graph.Upload(preds, all)))
-	return &workload{scheduler: scheduler, graph: g, counts: counts}, err
+	return s
 }
 
-// run goes from Submit to Done received.
-func (w *workload) run(ctx context.Context) error {
-	run := w.scheduler.Submit(ctx, w.graph)
-	<-run.Done()
-	w.runs++
-	return run.Err()
+// tangle gives each task up to three predecessors among the 128 before it.
+func tangle() shape {
+	s, r := make(shape, 1000), rand.New(rand.NewPCG(1, 1))
+	for i := range s {
+		s[i].lane = i % streams
+		for n := r.IntN(4); n > 0 && i > 0; n-- {
+			s[i].preds = append(s[i].preds, int32(i-1-r.IntN(min(i, 128))))
+		}
+		slices.Sort(s[i].preds)
+		s[i].preds = slices.Compact(s[i].preds)
+	}
+	return s
 }
 
-// countRuns checks that the tasks ran in order and equally often, and returns how often.
-func (w *workload) countRuns(ctx context.Context) (uint32, error) {
-	counts := make([]uint32, w.counts.Len())
-	if err := w.scheduler.Run(ctx, graph.New().Then(graph.Download(counts, w.counts))); err != nil {
-		return 0, err
-	}
-	if counts[0] != 0 {
-		return 0, fmt.Errorf("%d times, a task ran before its predecessor", counts[0])
-	}
-	if least, most := slices.Min(counts[1:]), slices.Max(counts[1:]); least != most {
-		return 0, fmt.Errorf("one task ran %d times, and another %d", least, most)
-	}
-	return counts[1], nil
+type namedShape struct {
+	name string
+	shape
 }
 
-func (w *workload) check(ctx context.Context) error {
-	runs, err := w.countRuns(ctx)
-	if err == nil && runs != w.runs {
-		return fmt.Errorf("the tasks ran %d times in %d runs", runs, w.runs)
+func nineShapes() []namedShape {
+	return []namedShape{
+		{"chain", chains(1000, 1)},
+		{"8 chains", chains(1000, 8)},
+		{"stencil, 8 wide", stencil(1000, 8)},
+		{"stencil, 64 wide", stencil(1024, 64)},
+		{"binary tree", tree()},
+		{"butterfly", grid(1024, 64, func(row, column, above int) bool { return above == column || above == column^1<<((row-1)%6) })},
+		{"random", tangle()},
+		{"independent", grid(1000, streams, func(_, _, _ int) bool { return false })},
+		{"all-to-all", grid(1000, 8, func(_, _, _ int) bool { return true })},
 	}
-	return err
+}
+
+// lasting returns s with kernels that take from least to most, evenly spread.
+func (s shape) lasting(least, most time.Duration) shape {
+	s, r := slices.Clone(s), rand.New(rand.NewPCG(2, 2))
+	for i := range s {
+		s[i].takes = least + time.Duration(r.Int64N(int64(most-least)+1))
+	}
+	return s
 }

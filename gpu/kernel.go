@@ -16,6 +16,11 @@ type Kernel struct {
 	// Sim is the Go function that the simulator calls, once for each launch. It takes a []T for each buffer
 	// of T and the other arguments as they are, after a Dims if it wants one.
 	Sim any
+	// Programmatic opts in to programmatic dependent launch: the kernel may start before the one ahead of it has ended.
+	// Every thread must then call cudaGridDependencySynchronize (griddepcontrol.wait) before it returns, and before it
+	// touches memory that earlier tasks may use in conflict. It takes effect for code
+	// that is built for compute capability 9.0 or later, and elsewhere does nothing.
+	Programmatic bool
 }
 
 // Dims is the geometry of a launch. Extents are in the order x, y, z, and a y or z of zero counts as one, so

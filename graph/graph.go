@@ -8,7 +8,10 @@
 // 16,777,216 tasks and sub-graphs.
 package graph
 
-import "github.com/braid/braid/internal/dag"
+import (
+	"github.com/braid/braid/internal/dag"
+	"github.com/braid/braid/internal/picture"
+)
 
 // Step is a *Task or a *Graph. Each is part of at most one graph, once.
 type Step interface{ step() dag.Step }
@@ -64,4 +67,19 @@ func (g *Graph) Add(steps ...Step) *Graph {
 func (g *Graph) After(steps ...Step) *Graph {
 	(*dag.Graph)(g).After(unwrap(nil, steps))
 	return g
+}
+
+// DOT draws the graph for Graphviz, with the edges that Then, After and declared memory give it, less most that others
+// imply. It fails for a graph with a mistake, or with more than 100,000 tasks and sub-graphs. It freezes nothing.
+func (g *Graph) DOT() (string, error) { return g.draw((*picture.Picture).DOT) }
+
+// Mermaid is [Graph.DOT] for a Mermaid flowchart.
+func (g *Graph) Mermaid() (string, error) { return g.draw((*picture.Picture).Mermaid) }
+
+func (g *Graph) draw(write func(*picture.Picture) string) (string, error) {
+	p, err := (*dag.Graph)(g).Draw()
+	if err != nil {
+		return "", err
+	}
+	return write(p), nil
 }

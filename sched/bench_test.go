@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
@@ -50,6 +51,27 @@ func BenchmarkKernelChain(b *testing.B) {
 
 func BenchmarkFirstRun(b *testing.B) {
 	benchmarkRuns(b, func() *graph.Graph { return chain(1000, emptyKernel) })
+}
+
+// BenchmarkBuildAndPlan is what a first run of a stencil costs before it enqueues anything.
+func BenchmarkBuildAndPlan(b *testing.B) {
+	const width = 8
+	p := gputest.Open(b, sim.New(sim.Audit(false)))
+	s, x := newScheduler(b, p), gputest.Zeros(b, p.Devices()[0], 1)
+	kernel, counts, input := &gpu.Kernel{Name: "task", Source: "none"}, gpu.Atomic(x), gpu.In(gputest.Zeros(b, p.Devices()[0], 1))
+	b.ReportAllocs()
+	for b.Loop() {
+		g, tasks := graph.New(), make([]graph.Step, 1000)
+		for i := range tasks {
+			task := graph.Launch(kernel, gputest.One, counts, input, int32(i), int32(i), int32(i), int32(0))
+			if above := i - width; above >= 0 {
+				task.After(tasks[above-min(i%width, 1) : above+min(width-i%width, 2)]...)
+			}
+			tasks[i] = task
+			g.Add(task)
+		}
+		s.PlanOf(g)
+	}
 }
 
 func BenchmarkHostChain(b *testing.B) {

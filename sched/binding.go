@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -50,10 +51,11 @@ type binding struct {
 type boundTask struct {
 	*dag.Spec
 	role   role
-	pool   *pool     // nil for a host task
-	op     driver.Op // once the binding is loaded
-	offset int       // in the staging block
-	late   *lateTask // for a Late task
+	pool   *pool           // nil for a host task
+	op     driver.Op       // once the binding is loaded
+	offset int             // in the staging block
+	late   *lateTask       // for a Late task
+	labels context.Context // for pprof, if it has a function
 	// captureFailures counts how often its closure could not be captured.
 	captureFailures uint8
 }
@@ -116,6 +118,7 @@ func (s *Scheduler) newBinding(g *dag.Frozen, checks *audit.Graph) *binding {
 	b := &binding{scheduler: s, graph: g, audit: checks, tasks: make([]boundTask, len(g.Tasks))}
 	if b.err = b.placeTasks(); b.err == nil {
 		b.planScratch()
+		b.makeLabels()
 		b.program.Store(b.newProgram(b.schedule(false)))
 	}
 	return b
@@ -158,7 +161,10 @@ func (b *binding) noteMemory(t *boundTask, seen map[*core.Allocation]struct{}) e
 				continue
 			}
 			a := platform.Backing(u)
-			if _, known := seen[a]; known || a == nil {
+			if recent := b.memory[max(len(b.memory)-4, 0):]; a == nil || slices.ContainsFunc(recent, func(m heldMemory) bool { return m.Allocation == a }) {
+				continue
+			}
+			if _, known := seen[a]; known {
 				continue
 			}
 			if err := platform.Owns(a); err != nil {

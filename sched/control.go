@@ -38,23 +38,32 @@ func (b *binding) bindBodies(task int32) error {
 	return nil
 }
 
-// allMemory returns what the graph and its bodies use, at all depths.
+// withBodies yields b, and its bodies at all depths.
+func (b *binding) withBodies(yield func(*binding) bool) {
+	for pending := []*binding{b}; len(pending) > 0; pending = pending[1:] {
+		if pending[0] == nil {
+			continue
+		}
+		if !yield(pending[0]) {
+			return
+		}
+		for _, bodies := range pending[0].bodies {
+			pending = append(pending, bodies[:]...)
+		}
+	}
+}
+
+// allMemory returns what the graph and its bodies use.
 func (b *binding) allMemory() (all []heldMemory) {
 	if b.bodies == nil {
 		return b.memory
 	}
 	seen := map[*core.Allocation]struct{}{}
-	for pending := []*binding{b}; len(pending) > 0; pending = pending[1:] {
-		if pending[0] == nil {
-			continue
-		}
-		for _, m := range pending[0].memory {
+	for part := range b.withBodies {
+		for _, m := range part.memory {
 			if _, known := seen[m.Allocation]; !known {
 				seen[m.Allocation], all = struct{}{}, append(all, m)
 			}
-		}
-		for _, bodies := range pending[0].bodies {
-			pending = append(pending, bodies[:]...)
 		}
 	}
 	return all
@@ -159,7 +168,7 @@ func (r *Run) startBody(ctx context.Context, body *binding, of bodyOf) *Run {
 	if inner.enlist(body) != nil {
 		return inner.refuse(errCancelledByClose) // its root holds the memory, so nothing else can refuse it
 	}
-	inner.join()
+	inner.join(true)
 	return inner
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 // runSegment enqueues a segment, unless that may block and must not.
-func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32, started bool) {
-	r := w.run
+func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, started bool) {
+	r, mayBlock := w.run, last && w.call != nil
 	s, f := &r.program.segments[index], &r.progress.segments[index]
 	if r.stopped() {
 		r.mu.Lock()
@@ -20,7 +20,10 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 		r.landIfDone(index)
 		return ready, true
 	}
-	lanes, replay := demand{s.Lanes - s.Urgent, s.Urgent}, s.lowered != nil && !s.astray
+	lanes, replay := demand{s.Lanes - s.Urgent, s.Urgent}, s.lowered != nil && !s.astray && r.timing == nil
+	if f.load = s.load; r.timing != nil {
+		f.load += driver.QueueDepth
+	}
 	if replay {
 		lanes = demand{ordinary: 1}
 		if s.Urgent == s.Lanes {
@@ -28,23 +31,26 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 		}
 	}
 	if mayBlock {
-		f.streams, started = s.pool.borrow(f.streams, lanes, s.load), true
-	} else if s.brief {
-		f.streams, started = s.pool.tryBorrow(f.streams, lanes, s.load)
+		f.streams, started = s.pool.borrow(f.streams, lanes, f.load), true
+	} else if s.brief && r.timing == nil {
+		f.streams, started = s.pool.tryBorrow(f.streams, lanes, f.load)
 	}
 	if !started {
 		return ready, false
 	}
+	w.unlabel()
 	for _, task := range s.uploads {
 		r.stage(&r.binding.tasks[task])
 	}
 
 	e := enqueuer{worker: w, index: index, segment: s, flight: f}
+	e.patient = last && (w.call != nil || w.waits) && len(r.program.AfterUnit(s.Unit)) == 0 && s.pool.alone(f.load)
 	task, err := e.enqueue(replay)
 	if !mayBlock {
 		s.pool.enqueued()
 	}
 	if err != nil {
+		e.handOver()
 		r.abort(index, task, err)
 		return ready, true
 	}
@@ -53,7 +59,12 @@ func (w worker) runSegment(index int32, ready []int32, mayBlock bool) (_ []int32
 	f.reached = int32(len(s.Nodes)) // joins too, which have no step
 	f.seal()
 	ready = r.release(r.program.AfterUnit(s.Unit), ready)
-	r.landIfDone(index)
+	if r.landIfDone(index); e.kept != nil {
+		if took, ended := s.pool.device.Spin(e.kept); ended {
+			return r.seen(e.kept, took, nil, ready), true
+		}
+		e.handOver()
+	}
 	return ready, true
 }
 
@@ -64,6 +75,10 @@ type enqueuer struct {
 	segment *segment
 	flight  *flight
 	calls   driver.Calls
+	// patient is set if the goroutine has nothing else to do. It then keeps the segment's only watch, if that is
+	// short, to wait for it with no switch to the poller and back.
+	patient bool
+	kept    *core.Watch
 }
 
 // enqueue returns ErrSkipped itself if the run stopped meanwhile, and with any other error the task at fault.
@@ -75,15 +90,16 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 	defer d.Leave(e.calls)
 
 	events := len(s.Ports)
+	timed := replay && s.tuner != nil && s.tuner.choose()
 	if replay = replay && e.updateNodes(); replay {
 		events = 1
 	}
-	f.events, f.sleepy = slices.Grow(f.events, events)[:events], s.long
+	f.events, f.sleepy = slices.Grow(f.events, events)[:events], s.took < 0 || s.took > core.LongWork
 	if err := d.Events(f.sleepy).Borrow(e.calls, f.events); err != nil {
 		return plan.None, d.Check(err)
 	}
 	if replay {
-		return plan.None, d.Check(e.replay())
+		return plan.None, d.Check(e.replay(timed))
 	}
 	s.astray = s.lowered != nil // until all is enqueued, and proves to fit
 	if s.Slots > 0 {
@@ -104,7 +120,7 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 			return plan.None, ErrSkipped
 		}
 		task := s.Nodes[step.Index].Task
-		if err := e.runTask(task, e.stream(step.Lane)); err != nil {
+		if err := e.runStep(task, step.Lane); err != nil {
 			return task, err
 		}
 		f.reached = step.Index + 1
@@ -117,6 +133,18 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 func (e *enqueuer) stream(lane uint8) *core.Stream {
 	streams := e.flight.streams
 	return streams[min(int(lane), len(streams)-1)].Stream
+}
+
+// runStep is runTask under the eyes of whoever is watching.
+func (e *enqueuer) runStep(task int32, lane uint8) error {
+	r := e.run
+	if r.scheduler.profiled {
+		defer r.scheduler.platform.Range(r.binding.tasks[task].Name)()
+	}
+	if r.timing != nil {
+		return e.timeTask(task, e.flight.streams[lane])
+	}
+	return e.runTask(task, e.stream(lane))
 }
 
 func (e *enqueuer) runTask(task int32, stream *core.Stream) (err error) {
@@ -143,7 +171,9 @@ func (e *enqueuer) runTask(task int32, stream *core.Stream) (err error) {
 // callUser calls a function of a task whose work goes on stream.
 func (e *enqueuer) callUser(task int32, stream *core.Stream, fn func(context.Context) error) (err error) {
 	t := &e.run.binding.tasks[task]
-	*e.call = userCall{true, e.segment.Unit, task}
+	*e.call = userCall{active: true, unit: e.segment.Unit, task: task}
+	e.label(t)
+	defer e.unlabel()
 	call := func() {
 		e.run.withScratch(t, stream, func(ctx context.Context) { e.calls.Lend(func() { err = fn(ctx) }) })
 	}
@@ -184,18 +214,35 @@ func (e *enqueuer) record(stream *core.Stream, event int32) (core.Mark, error) {
 }
 
 // replay launches the segment's CUDA Graph.
-func (e *enqueuer) replay() error {
+func (e *enqueuer) replay(timed bool) error {
 	r, f, l := e.run, e.flight, e.segment.lowered
 	stream := e.stream(0)
+	if r.scheduler.profiled {
+		defer r.scheduler.platform.Range("replay")()
+	}
 	for _, port := range l.needs {
 		if err := e.calls.Wait(stream.Handle(), r.progress.ports[port].watch.Event); err != nil {
+			return err
+		}
+	}
+	if timed {
+		f.timers = slices.Grow(f.timers, 2)[:2]
+		if err := l.device.TimingEvents().Borrow(e.calls, f.timers); err != nil {
+			return err
+		}
+		if err := e.calls.Record(stream.Handle(), f.timers[0]); err != nil {
 			return err
 		}
 	}
 	if err := e.calls.LaunchGraph(stream.Handle(), l.graph); err != nil {
 		return err
 	}
-	f.reached = int32(len(e.segment.Nodes))
+	r.root().replays.Add(1)
+	if f.reached = int32(len(e.segment.Nodes)); timed {
+		if err := e.calls.Record(stream.Handle(), f.timers[1]); err != nil {
+			return err
+		}
+	}
 	for _, rec := range l.records {
 		e.publish(rec.port, rec.mark, r.program.Ports[rec.port].Polled)
 	}
@@ -223,9 +270,21 @@ func (e *enqueuer) publish(port int32, mark core.Mark, poll bool) {
 }
 
 func (e *enqueuer) watch(w *core.Watch, tag int32, took *estimate) {
-	w.Owner, w.Tag, w.Expect = (*runWatcher)(e.run), tag, took.expect()
-	e.flight.added++
+	w.Owner, w.Tag, w.Expect, w.Spent = (*runWatcher)(e.run), tag, took.expect(), 0
+	if e.flight.added++; e.flight.added == 1 && e.patient && 0 < w.Expect && w.Expect < core.ShortWork {
+		e.kept = w
+		return
+	}
+	e.handOver()
 	e.segment.pool.device.Watch(w)
+}
+
+// handOver gives the poller the watch that was kept, if any.
+func (e *enqueuer) handOver() {
+	if e.kept != nil {
+		e.segment.pool.device.Watch(e.kept)
+		e.kept = nil
+	}
 }
 
 // abort ends a segment that was enqueued only in part. Nobody knows what is on its streams, so it waits for

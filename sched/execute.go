@@ -9,13 +9,17 @@ import (
 	"github.com/braid/braid/internal/plan"
 )
 
-// start makes a queued run active, and unlocks r.mu.
-func (r *Run) start() {
+// start makes a queued run active, and unlocks r.mu. waits is as in worker.
+func (r *Run) start(waits bool) {
 	b := r.binding
 	r.phase, r.after = active, nil
 	r.program = b.program.Load()
 	r.progress = r.program.takeProgress(b.lates)
 	r.busy = 1 // for this function, or for prepare
+	if r.beginTiming(); r.reported() {
+		r.started = time.Now()
+	}
+	r.ownLabels = b.userCode && hasLabels(r.ctx)
 	if b.audit != nil && r.body == nil {
 		r.beginAudit()
 	}
@@ -25,7 +29,7 @@ func (r *Run) start() {
 		r.taskCtx, r.cancelTask = context.WithCancelCause(&taskContext{r.ctx, r})
 	}
 	if (b.loaded || len(b.pools) == 0) && r.tryStage() {
-		r.releaseRoots(worker{run: r})
+		r.releaseRoots(worker{run: r, waits: waits})
 		return
 	}
 	r.mu.Unlock()
@@ -47,7 +51,7 @@ func (r *Run) prepare() {
 	if err != nil {
 		r.failTask(task, err)
 	}
-	w := worker{r, new(userCall)}
+	w := worker{run: r, call: new(userCall)}
 	defer w.rescue()
 	r.releaseRoots(w)
 }
@@ -90,12 +94,14 @@ type worker struct {
 	// call is nil unless the goroutine is the run's own. Any other is the caller of Submit or a poller, and
 	// must not be held up.
 	call *userCall
+	// waits is set if the goroutine submitted the run, and will only wait for it.
+	waits bool
 }
 
 // userCall says whose code a worker is in, while it is in the user's.
 type userCall struct {
-	active     bool
-	unit, task int32
+	active, labelled bool
+	unit, task       int32
 }
 
 // drive starts units, and those that they release. It keeps one that may take long for last, and gives the
@@ -113,12 +119,12 @@ func (w worker) drive(units []int32) {
 			if r.program.limited != nil && !r.claim(unit) {
 				continue
 			}
-			mayBlock := w.call != nil && last && len(ready) == 0
+			alone := last && len(ready) == 0
 			var started bool
 			if index := r.program.Units[unit].Segment; index != plan.None {
-				ready, started = w.runSegment(index, ready, mayBlock)
+				ready, started = w.runSegment(index, ready, alone)
 			} else {
-				ready, started = w.runHost(unit, ready, mayBlock)
+				ready, started = w.runHost(unit, ready, alone && w.call != nil)
 			}
 			switch {
 			case started:
@@ -156,7 +162,7 @@ func (b *backlog) serve() {
 }
 
 func (r *Run) work(units ...int32) {
-	w := worker{r, new(userCall)}
+	w := worker{run: r, call: new(userCall)}
 	defer w.rescue()
 	w.drive(units)
 }
@@ -196,15 +202,24 @@ func (w worker) runHost(unit int32, ready []int32, mayBlock bool) (_ []int32, st
 	if len(t.Limits) > 0 {
 		ctx = r.withHold(unit)
 	}
-	var err error
-	*w.call = userCall{true, unit, task}
-	if r.binding.audit != nil && t.role != hostControl && !t.OnlyWaits && len(t.Uses)+len(t.Work.Uses) > 0 {
-		err = r.runAudited(ctx, task)
-	} else {
-		err = r.runOnHost(ctx, task)
-	}
+	*w.call = userCall{active: true, unit: unit, task: task}
+	w.label(t)
+	err := r.runChecked(ctx, task)
 	w.call.active = false
 	return r.endHost(unit, err, ready), true
+}
+
+// runChecked is runOnHost under the eyes of whoever is watching.
+func (r *Run) runChecked(ctx context.Context, task int32) error {
+	if r.watched() {
+		var end func()
+		ctx, end = r.annotate(ctx, task)
+		defer end()
+	}
+	if t := &r.binding.tasks[task]; r.binding.audit != nil && t.role != hostControl && !t.OnlyWaits && len(t.Uses)+len(t.Work.Uses) > 0 {
+		return r.runAudited(ctx, task)
+	}
+	return r.runOnHost(ctx, task)
 }
 
 func (r *Run) runOnHost(ctx context.Context, task int32) error {
@@ -275,6 +290,11 @@ type runWatcher Run
 
 func (rw *runWatcher) Seen(watch *core.Watch, took time.Duration, err error) {
 	r := (*Run)(rw)
+	worker{run: r}.drive(r.seen(watch, took, err, nil))
+}
+
+// seen appends the units that the end of a watch releases.
+func (r *Run) seen(watch *core.Watch, took time.Duration, err error, ready []int32) []int32 {
 	p := r.program
 	index, port := ^watch.Tag, watch.Tag
 	if port >= 0 {
@@ -283,15 +303,17 @@ func (rw *runWatcher) Seen(watch *core.Watch, took time.Duration, err error) {
 	} else {
 		port = p.segments[index].lowered.last
 		p.segments[index].end.observe(took)
+		if timers := r.progress.segments[index].timers; len(timers) > 0 && err == nil {
+			p.segments[index].tuner.observe(timers)
+		}
 	}
 	if err = p.segments[index].vouch(err); err == nil {
 		err = r.finding()
 	}
 	err = r.blame(plan.None, err)
 
-	var ready []int32
 	r.mu.Lock()
-	p.segments[index].long = took > core.LongWork
+	p.segments[index].took = took
 	f := &r.progress.segments[index]
 	f.pending--
 	switch {
@@ -300,11 +322,14 @@ func (rw *runWatcher) Seen(watch *core.Watch, took time.Duration, err error) {
 		r.fail(err)
 	case port != plan.None:
 		r.progress.ports[port].ended = true
-		r.settle(p.segments[index].Nodes[p.Ports[port].Node].Task)
+		task := p.segments[index].Nodes[p.Ports[port].Node].Task
+		if r.settle(task); r.timing != nil && task != plan.None {
+			r.timing.marks[task].seen = time.Since(r.started)
+		}
 		ready = r.release(p.AfterPort(port), ready)
 	}
 	r.landIfDone(index)
-	worker{run: r}.drive(ready)
+	return ready
 }
 
 // landIfDone ends a segment that is sealed and has no watch pending. It unlocks r.mu.
@@ -314,7 +339,7 @@ func (r *Run) landIfDone(index int32) {
 		r.mu.Unlock()
 		return
 	}
-	s.pool.giveBack(f.streams, s.load)
+	s.pool.giveBack(f.streams, f.load)
 	f.streams = f.streams[:0]
 	r.progress.waits[s.Unit] = succeeded
 	r.releaseClaims(s.Unit)
@@ -329,10 +354,14 @@ func (r *Run) landIfDone(index int32) {
 // retire gives back what an active run borrowed. The caller holds r.mu, and the run is still first in its queue.
 func (r *Run) retire() {
 	for i := range r.progress.segments {
-		if f := &r.progress.segments[i]; len(f.events) > 0 {
-			r.program.segments[i].pool.device.Events(f.sleepy).Return(f.events...)
-			f.events = f.events[:0]
+		f, d := &r.progress.segments[i], r.program.segments[i].pool.device
+		if len(f.events) > 0 {
+			d.Events(f.sleepy).Return(f.events...)
 		}
+		if len(f.timers) > 0 {
+			d.TimingEvents().Return(f.timers...)
+		}
+		f.events, f.timers = f.events[:0], f.timers[:0]
 	}
 	r.returnStage()
 	r.progress.scratch.freeAll()

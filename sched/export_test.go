@@ -1,6 +1,9 @@
 package sched
 
 import (
+	"testing"
+	"time"
+
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/dag"
@@ -59,4 +62,11 @@ func (s *Scheduler) Replays(g *graph.Graph) (n int) {
 		}
 	}
 	return n
+}
+
+// TuneWhateverItTakes makes slow segments try all layouts too, until the test ends.
+func TuneWhateverItTakes(t *testing.T) {
+	before := tunableTask
+	tunableTask = time.Second
+	t.Cleanup(func() { tunableTask = before })
 }

@@ -38,23 +38,19 @@ func checkFault(t *testing.T, crash func() *graph.Task, code int) {
 		active, queued := other.Submit(t.Context(), waiting), other.Submit(t.Context(), waiting)
 		gputest.Receive(t, listening)
 
-		// On CUDA the fault also ends the gate, with an event behind it. On the simulator the test must.
-		gate, stream := gputest.NewGate(t, d), gputest.Stream(t, d)
-		require.NoError(t, d.Preload(gputest.Insist))
-		require.NoError(t, stream.Launch(gate.Launch()))
-		behind, err := event.Record(stream)
-		require.NoError(t, err)
-		raw := behind.Future()
-
+		gate, behind, recorded := gputest.NewGate(t, d), must(event.New(d)), make(chan *event.Future, 1)
 		culprit, after := crash(), never(t)
-		r := s.Submit(t.Context(), graph.New().Then(culprit).Then(after))
-		if gputest.Receive(t, r.Done()); d.Simulated() {
-			gate.Open()
-		}
+		r := s.Submit(t.Context(), graph.New().Then(graph.Launch(gate.Launch())).Then(culprit).
+			Then(graph.GPU("record", func(_ context.Context, on *gpu.Stream) error {
+				defer func() { recorded <- behind.Future() }()
+				return behind.Record(on)
+			})).Then(after))
+		raw := gputest.Receive(t, recorded)
+		gate.Open()
 		for _, failed := range []gputest.Result{r, r.Future(culprit), r.Future(after), active, queued, raw} {
 			require.ErrorIs(t, gputest.Await(t, failed), gpu.ErrDeviceLost)
 		}
-		require.ErrorContains(t, r.Err(), `tasks in flight: "crash"`)
+		require.ErrorContains(t, r.Err(), `tasks in flight: "gate", "crash", "record"`)
 		var cause *gpu.Error
 		require.ErrorAs(t, r.Err(), &cause)
 		assert.True(t, cause.Code == code || d.Simulated(), "%v", cause)

@@ -212,11 +212,11 @@ func (e *enqueuer) runLate(task int32, stream *core.Stream) error {
 // rest are made in their turn, and the failure of one is reported in its turn.
 func (e *enqueuer) updateNodes() (fit bool) {
 	l, spent := e.segment.lowered, 0
-	for i, task := range e.segment.lates {
+	for _, task := range e.segment.lates {
 		if e.run.stopped() || e.hoards(task, spent) {
 			return false
 		}
-		c, node := e.choose(task, e.stream(0)), &l.lates[i]
+		c, node := e.choose(task, e.stream(0)), l.lates[task]
 		if spent += c.spent; !c.fits(e.run.binding.tasks[task].late) {
 			return false
 		}

@@ -35,14 +35,22 @@ func (l *lowering) allocate() (err error) {
 	return err
 }
 
-func (l *lowering) lowerSegments() error {
-	for i, m := range l.memory { // the driver checks the addresses
-		if err := m.Extend(); err != nil {
-			drop(l.memory[:i])
-			return err
+// holding calls fn with the graph's memory held, since the driver checks the addresses in nodes.
+func (l *lowering) holding(fn func() error) (err error) {
+	l.scheduler.platform.Briefly(func() {
+		for i, m := range l.memory {
+			if err = m.Extend(); err != nil {
+				drop(l.memory[:i])
+				return
+			}
 		}
-	}
-	defer drop(l.memory)
+		defer drop(l.memory)
+		err = fn()
+	})
+	return err
+}
+
+func (l *lowering) lowerSegments() (err error) {
 	for i := range l.prog.segments {
 		s := &l.prog.segments[i]
 		if l.scheduler.isClosed() {
@@ -52,11 +60,11 @@ func (l *lowering) lowerSegments() error {
 			continue
 		}
 		shape := l.prog.Lower(s.Segment, l.natureOf)
-		s.lowered = &lowered{device: s.pool.device, needs: shape.Needs, last: shape.Last}
-		l.replay.segments = append(l.replay.segments, s.lowered)
-		if err := s.pool.device.Stall(func(c driver.Calls) error { return l.build(c, s, shape) }); err != nil {
+		if s.lowered, err = l.build(s, shape); err != nil {
 			return err
 		}
+		l.replay.segments = append(l.replay.segments, s.lowered)
+		s.tuner = newTuner(l, s, shape)
 		l.weigh(s)
 	}
 	return nil
@@ -76,8 +84,17 @@ func (l *lowering) natureOf(task int32) plan.Nature {
 	return plan.Plain
 }
 
-func (l *lowering) build(c driver.Calls, s *segment, shape *plan.Lowered) (err error) {
-	made := s.lowered
+// build makes a CUDA Graph of a segment, in the given shape.
+func (l *lowering) build(s *segment, shape *plan.Lowered) (*lowered, error) {
+	made := &lowered{device: s.pool.device, needs: shape.Needs, last: shape.Last}
+	if err := made.device.Stall(func(c driver.Calls) error { return l.fill(c, made, s, shape) }); err != nil {
+		made.release()
+		return nil, err
+	}
+	return made, nil
+}
+
+func (l *lowering) fill(c driver.Calls, made *lowered, s *segment, shape *plan.Lowered) (err error) {
 	nodes := make([]driver.GraphNode, shape.Graph.Len())
 	lanes := make([]core.Lane, max(shape.Chains, 1))
 	for i, item := range shape.Graph.Task {
@@ -100,9 +117,12 @@ func (l *lowering) build(c driver.Calls, s *segment, shape *plan.Lowered) (err e
 	if made.graph, err = c.NewGraph(nodes); err != nil {
 		return err
 	}
-	for _, n := range nodes {
+	if len(s.lates) > 0 {
+		made.lates = make(map[int32]*lateNode, len(s.lates))
+	}
+	for i, n := range nodes {
 		if n.Updatable {
-			made.lates = append(made.lates, lateNode{handle: n.Handle})
+			made.lates[shape.Items[shape.Graph.Task[i]].Task] = &lateNode{handle: n.Handle}
 		}
 	}
 	return nil

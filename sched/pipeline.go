@@ -150,7 +150,7 @@ func (p *Pipeline[I, O]) do(ctx context.Context, in I, giveUp <-chan struct{}) (
 		return out, err
 	}
 	slot.In = in
-	run := p.scheduler.Submit(ctx, slot.graph)
+	run := p.scheduler.submit(ctx, slot.graph, true, nil)
 	if slot.run.Store(run); p.closed() { // Close may have passed this slot already
 		run.cancel(errCancelledByPipeline)
 	}

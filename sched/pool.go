@@ -3,6 +3,7 @@ package sched
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -44,7 +45,8 @@ type streamSet struct {
 
 type pooledStream struct {
 	*core.Stream
-	users int
+	number int
+	users  int
 }
 
 // demand is how many lanes of each kind a segment has.
@@ -96,7 +98,8 @@ func (p *pool) grow(set *streamSet, size, priority int) error {
 			return err
 		}
 		p.mu.Lock()
-		p.all, set.streams = append(p.all, s), append(set.streams, &pooledStream{Stream: s})
+		set.streams = append(set.streams, &pooledStream{Stream: s, number: len(p.all)})
+		p.all = append(p.all, s)
 		p.mu.Unlock()
 	}
 	return nil
@@ -137,6 +140,23 @@ func (p *pool) tryBorrow(into []*pooledStream, lanes demand, load int) ([]*poole
 		return into, false
 	}
 	return p.take(into, lanes, load), true
+}
+
+// count returns how many streams there are, and how many have users.
+func (p *pool) count() (streams, busy int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range slices.Concat(p.ordinary.streams, p.urgent.streams) {
+		streams, busy = streams+1, busy+min(s.users, 1)
+	}
+	return streams, busy
+}
+
+// alone reports whether the device has no other work of this scheduler than so much load.
+func (p *pool) alone(load int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.load == load
 }
 
 func (p *pool) enqueued() { p.promised.RUnlock() }

@@ -32,11 +32,11 @@ type segment struct {
 	// upstream holds the other devices that its results depend on.
 	upstream []*pool
 	lowered  *lowered // nil if it runs on streams
+	tuner    *tuner   // nil unless another layout might replay it faster
 	end      estimate // of a replay
 	// astray is set if a Late task's last choice did not fit its node.
 	astray bool
-	// long is set if the segment took long the last time, or has never run.
-	long bool
+	took   time.Duration // the last time; negative if it has never run
 }
 
 // The most that a brief segment or epilogue does: each about 50 µs.
@@ -49,7 +49,7 @@ func (b *binding) newProgram(p *plan.Plan) *program {
 	prog := &program{Plan: p, segments: make([]segment, len(p.Segments)), ports: make([]estimate, len(p.Ports))}
 	for i, planned := range p.Segments {
 		s := &prog.segments[i]
-		*s = segment{Segment: planned, pool: b.scheduler.pools[planned.Device], long: true}
+		*s = segment{Segment: planned, pool: b.scheduler.pools[planned.Device], took: -1}
 		for _, node := range planned.Nodes {
 			switch {
 			case node.Task == plan.None:
@@ -138,9 +138,11 @@ const (
 type flight struct {
 	// These belong to the goroutine that enqueues the segment, until sealed is set.
 	streams []*pooledStream // by lane
+	load    int             // that it has borrowed
 	events  []driver.Event  // borrowed for the ports, or for a replay's end
 	sleepy  bool            // they are sleepy events
 	slots   []driver.Event  // borrowed while it is enqueued
+	timers  []driver.Event  // borrowed for the tuner
 	end     core.Watch      // of a replay
 	added   int             // watches
 	reached int32           // the nodes below this one have been enqueued

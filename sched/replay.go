@@ -2,6 +2,7 @@ package sched
 
 import (
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -50,7 +51,7 @@ type lowered struct {
 	needs   []int32 // ports to wait for first
 	last    int32   // the port that ends with the graph, or plan.None
 	records []record
-	lates   []lateNode // as in the segment
+	lates   map[int32]*lateNode // by task
 }
 
 type lateNode struct {
@@ -86,32 +87,37 @@ func (b *binding) considerReplay() {
 			return
 		}
 	}
+	w.underWay.Store(true)
+	s.inBackground(func() {
+		// Streams still work, so a failure is nobody's error. A fault reaches the runs through the device.
+		done, err := b.lower()
+		if err != nil {
+			w.due = 2 * w.runs
+		}
+		w.underWay.Store(done)
+	})
+}
+
+// inBackground runs fn on a goroutine that Close waits for, unless the scheduler is closed.
+func (s *Scheduler) inBackground(fn func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed {
-		w.underWay.Store(true)
-		s.background.Go(func() {
-			// Streams still work, so a failure is nobody's error. A fault reaches the runs through the device.
-			done, err := b.lower()
-			if err != nil {
-				w.due = 2 * w.runs
-			}
-			w.underWay.Store(done)
-		})
+		s.background.Go(fn)
 	}
 }
 
+// shouldPutOff reports whether a long kernel is running, or is likely to be in the graph's next run.
 func (b *binding) shouldPutOff() bool {
-	w := &b.warmUp
-	for _, p := range b.pools {
-		if p.device.LongestWait() > longKernel {
-			if w.putOff.IsZero() {
-				w.putOff = time.Now()
-			}
-			return time.Since(w.putOff) < maxPutOff
-		}
+	long := slices.ContainsFunc(b.pools, func(p *pool) bool { return p.device.LongestWait() > longKernel })
+	for i, prog := 0, b.program.Load(); i < len(prog.segments) && !long; i++ {
+		long = prog.segments[i].took > longKernel*time.Duration(len(prog.segments[i].Nodes))
 	}
-	return false
+	w := &b.warmUp
+	if long && w.putOff.IsZero() {
+		w.putOff = time.Now()
+	}
+	return long && time.Since(w.putOff) < maxPutOff
 }
 
 // lower gives later runs a program whose segments are CUDA Graphs where they can be. If that needs captures, it
@@ -136,7 +142,7 @@ func (b *binding) lower() (done bool, err error) {
 func (b *binding) instantiate(prog *program, captures *captures) (err error) {
 	l := &lowering{binding: b, prog: prog, captures: captures, replay: new(replay), spare: map[*pool]*spareMemory{}}
 	if err = l.allocate(); err == nil {
-		b.scheduler.platform.Briefly(func() { err = l.lowerSegments() })
+		err = l.holding(l.lowerSegments)
 	}
 	if err != nil || len(l.replay.segments) == 0 {
 		l.replay.release()
@@ -217,20 +223,24 @@ func (b *binding) worthLowering(s *plan.Segment) bool {
 
 func (t *boundTask) idle() bool { return t.role == deviceOp && t.op.Kind == driver.OpNone }
 
-// release gives up the handles. Destroying a CUDA Graph waits for running kernels, so it is put off.
 func (r *replay) release() {
 	for _, l := range r.segments {
-		l.device.PutOff(0, func(c driver.Calls) (err error) {
-			if l.graph.Exec != 0 {
-				err = c.DestroyGraph(l.graph)
-			}
-			for _, rec := range l.records {
-				l.device.Events(false).Return(rec.mark.Event)
-			}
-			return err
-		})
+		l.release()
 	}
 	if r.stageDevice != nil {
 		r.stageDevice.ReturnPinned(r.stage)
 	}
+}
+
+// release is put off, since destroying a CUDA Graph waits for running kernels.
+func (l *lowered) release() {
+	l.device.PutOff(0, func(c driver.Calls) (err error) {
+		if l.graph.Exec != 0 {
+			err = c.DestroyGraph(l.graph)
+		}
+		for _, rec := range l.records {
+			l.device.Events(false).Return(rec.mark.Event)
+		}
+		return err
+	})
 }

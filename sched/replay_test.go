@@ -3,6 +3,8 @@ package sched_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -124,4 +126,13 @@ func TestPollingAReplayedChainAsksOnlyAboutItsNextTask(t *testing.T) {
 	before := len(backend.Log())
 	require.NoError(t, run(t, s, g))
 	assert.Less(t, len(backend.Log())-before, 5*n)
+}
+
+func TestLoweringIsPutOffForLongKernelsAndNotForLongGraphs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := gputest.Sim(t)
+		s := newScheduler(t, p)
+		assert.Equal(t, 3, runUntilReplayed(t, s, chain(100, func() *graph.Task { return spin("short", time.Millisecond) })))
+		assert.Equal(t, 8, runUntilReplayed(t, s, graph.Group(spin("long", time.Second))), "by five seconds")
+	})
 }

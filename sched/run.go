@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/core"
@@ -21,6 +22,8 @@ type Run struct {
 	body      *bodyOf         // nil unless it runs the body of an If or a While
 	failed    atomic.Bool     // err is set
 	launched  atomic.Bool     // it has enqueued work
+	replays   atomic.Int32    // the CUDA Graphs that it and its bodies have launched
+	submitted time.Time       // if it is observed
 
 	older, newer *Run // in the scheduler's list, under its lock
 	ticket       ticket
@@ -42,6 +45,9 @@ type Run struct {
 	busy       int // units that have been released and have not ended
 	taskCtx    context.Context
 	cancelTask context.CancelCauseFunc
+	ownLabels  bool      // Submit's context has pprof labels
+	timing     *timing   // nil unless it is traced
+	started    time.Time // if it is traced or observed
 }
 
 type phase uint8
@@ -116,7 +122,7 @@ func (r *Run) refuse(err error) *Run {
 }
 
 // join puts the run behind the earlier runs of its graph and those of After, and starts it if there are none.
-func (r *Run) join() {
+func (r *Run) join(waits bool) {
 	// A release may come before it has been counted, so until the phase changes the count means nothing.
 	blockers, refusal := 0, r.binding.lost()
 	if refusal == nil {
@@ -145,7 +151,7 @@ func (r *Run) join() {
 	if r.blockers > 0 && r.err == nil {
 		r.watchContext()
 	}
-	r.reconsider()
+	r.reconsider(waits)
 }
 
 // addWaiter makes r release waiter when it ends. If it has ended, it returns its error instead.
@@ -174,23 +180,23 @@ func (r *Run) unblock(err error) {
 	if err != nil {
 		r.fail(skipped(err))
 	}
-	r.reconsider()
+	r.reconsider(false)
 }
 
 // cancel fails the run, unless it has failed or ended already.
 func (r *Run) cancel(err error) {
 	r.mu.Lock()
 	r.fail(err)
-	r.reconsider()
+	r.reconsider(false)
 }
 
 // reconsider starts or ends a queued run if it is time to, and unlocks r.mu.
-func (r *Run) reconsider() {
+func (r *Run) reconsider(waits bool) {
 	switch {
 	case r.phase == queued && r.err != nil:
 		r.end()
 	case r.phase == queued && r.blockers == 0:
-		r.start()
+		r.start(waits)
 	default:
 		r.mu.Unlock()
 	}
@@ -246,7 +252,22 @@ func (r *Run) end() {
 		r.retire()
 	}
 	drop(r.binding.held)
+	if !r.reported() {
+		r.conclude()
+		return
+	}
+	r.mu.Unlock()
+	go func(ended time.Time) {
+		r.report(ended)
+		r.mu.Lock()
+		r.conclude()
+	}(time.Now())
+}
+
+// conclude closes Done, releases the runs that wait for this one, and unlocks r.mu.
+func (r *Run) conclude() {
 	next := r.binding.queue.remove(r)
+	r.scheduler.count(r) // first, so that whoever sees Done sees that too
 	r.result.Resolve(r.err)
 	waiters := r.waiters
 	r.waiters = nil

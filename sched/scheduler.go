@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
@@ -25,9 +27,11 @@ type Scheduler struct {
 	platform *core.Platform
 	config   config
 	pools    []*pool // by device
+	profiled bool    // a tool wants NVTX ranges
 	close    func() error
 
-	background sync.WaitGroup // the builders of replays
+	succeeded, failed, replays atomic.Int64
+	background                 sync.WaitGroup // the builders of replays
 
 	mu        sync.Mutex // guards the rest, and the links of the list of runs
 	closed    bool
@@ -37,8 +41,9 @@ type Scheduler struct {
 }
 
 type config struct {
-	streams int
-	replay  bool
+	streams  int
+	replay   bool
+	observer func(RunInfo)
 }
 
 // Option configures a Scheduler.
@@ -56,7 +61,7 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 		return nil, errors.New("sched.New: the platform is nil")
 	}
 	s := &Scheduler{
-		platform: (*core.Platform)(p), config: config{defaultStreams, true},
+		platform: (*core.Platform)(p), config: config{streams: defaultStreams, replay: true}, profiled: (*core.Platform)(p).Profiled(),
 		kept: map[handles]struct{}{}, pipelines: map[dependent]struct{}{},
 	}
 	for _, opt := range opts {
@@ -96,21 +101,29 @@ func After(runs ...*Run) RunOption { return func(c *runConfig) { c.after = appen
 //
 // Cancelling ctx skips the tasks that have not started. The run still waits for those that have.
 func (s *Scheduler) Submit(ctx context.Context, g *graph.Graph, opts ...RunOption) *Run {
+	return s.submit(ctx, g, false, opts)
+}
+
+// submit may take a moment longer, to see a short run end, if its caller waits anyway.
+func (s *Scheduler) submit(ctx context.Context, g *graph.Graph, waits bool, opts []RunOption) *Run {
 	r := &Run{scheduler: s, ctx: ctx}
 	r.result.Init((*runGuard)(r))
+	if s.config.observer != nil {
+		r.submitted = time.Now()
+	}
 	for _, opt := range opts {
 		opt(&r.runConfig)
 	}
 	if err := r.admit(g); err != nil {
 		return r.refuse(err)
 	}
-	r.join()
+	r.join(waits)
 	return r
 }
 
 // Run submits g, waits for the run's Done even if ctx ends, and returns its error.
 func (s *Scheduler) Run(ctx context.Context, g *graph.Graph, opts ...RunOption) error {
-	r := s.Submit(ctx, g, opts...)
+	r := s.submit(ctx, g, true, opts)
 	if err := r.result.Block(ctx, nil); err != nil {
 		r.cancel(err)
 		<-r.Done()

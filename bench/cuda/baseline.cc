@@ -2,12 +2,12 @@
 // everything before the clock starts, records only the events that another stream needs, and spins on the last.
 //
 // It loads the cubin named by its argument, and answers each command on its input with one line:
-//   shape N, and for each task LANE K PRED...     ->  "ok"
-//   streams RUNS, graph RUNS                      ->  the nanoseconds of each run
+//   shape N, and for each task LANE NS K PRED...  ->  "ok"
+//   METHOD RUNS                                   ->  the nanoseconds of each run, or nothing if Shape::runner lacks the method
 //   check                                         ->  "ok" if every task ran in order, once a run
 //   replay RUNS                                   ->  the nanoseconds for that many runs, of 64 copies of the shape
 //   duplex ITEMS                                  ->  the nanoseconds to copy that many times 16 MiB in, and out, at once
-//   wait NS ->  the CPU nanoseconds spent waiting for a kernel that long
+//   wait NS                                       ->  the CPU nanoseconds spent waiting for a kernel that long
 //   idle NS                                       ->  the CPU nanoseconds spent while sleeping that long
 #include <cuda.h>
 #include <sys/resource.h>
@@ -17,11 +17,14 @@
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
+#include <map>
 #include <memory>
 #include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "rival.h"
 
 static void check(CUresult result, const char* call) {
 	if (result == CUDA_SUCCESS) return;
@@ -41,10 +44,10 @@ static void spinOn(CUevent e) {
 }
 
 struct Task {
-	int id, lo, hi, lane;
+	int lane;
 	std::vector<CUevent> waits;
 	CUevent event = nullptr;
-	void* args[5];
+	void* args[6];
 };
 
 class Shape {
@@ -52,33 +55,75 @@ public:
 	explicit Shape(std::istream& in) {
 		int n;
 		in >> n;
-		tasks.resize(n);
+		tasks.resize(n), jobs.list.resize(n);
 		for (int id = 0; id < n; id++) {
 			Task& t = tasks[id];
+			Job& j = jobs.list[id];
 			int count;
-			in >> t.lane >> count;
-			t.id = id, t.lo = preds.size(), t.hi = t.lo + count;
-			preds.resize(t.hi);
-			for (int i = t.lo; i < t.hi; i++) in >> preds[i];
-			t.args[0] = &counts, t.args[1] = &devicePreds, t.args[2] = &t.id, t.args[3] = &t.lo, t.args[4] = &t.hi;
+			in >> t.lane >> j.ns >> count;
+			j.id = id, j.lo = jobs.preds.size(), j.hi = j.lo + count;
+			jobs.preds.resize(j.hi);
+			for (int i = j.lo; i < j.hi; i++) in >> jobs.preds[i];
+			void* args[] = {&jobs.counts, &jobs.devicePreds, &j.id, &j.lo, &j.hi, &j.ns};
+			std::copy(args, args + 6, t.args);
 		}
-		CU(cuMemAlloc(&counts, (n + 1) * sizeof(unsigned)));
-		CU(cuMemsetD32(counts, 0, n + 1));
-		CU(cuMemAlloc(&devicePreds, (preds.size() + 1) * sizeof(int)));
-		CU(cuMemcpyHtoD(devicePreds, preds.data(), preds.size() * sizeof(int)));
+		CU(cuMemAlloc((CUdeviceptr*)&jobs.counts, (n + 1) * sizeof(unsigned)));
+		CU(cuMemsetD32((CUdeviceptr)jobs.counts, 0, n + 1));
+		CU(cuMemAlloc((CUdeviceptr*)&jobs.devicePreds, (jobs.preds.size() + 1) * sizeof(int)));
+		CU(cuMemcpyHtoD((CUdeviceptr)jobs.devicePreds, jobs.preds.data(), jobs.preds.size() * sizeof(int)));
 		layOnStreams();
-		buildGraph();
+		graph = buildGraph(false);
 		CU(cuCtxSynchronize());
 	}
 
 	~Shape() {
+		runners.clear();
 		for (CUevent e : events) CU(cuEventDestroy(e));
 		for (CUstream s : streams) CU(cuStreamDestroy(s));
-		CU(cuGraphExecDestroy(graph));
-		CU(cuMemFree(counts));
-		CU(cuMemFree(devicePreds));
+		for (CUgraphExec g : graphs) CU(cuGraphExecDestroy(g));
+		CU(cuMemFree((CUdeviceptr)jobs.counts));
+		CU(cuMemFree((CUdeviceptr)jobs.devicePreds));
 	}
 
+	// runner returns a function that runs the shape once by a method, or an empty one if there is no such method.
+	Runner runner(const std::string& method) {
+		Runner& run = runners[method];
+		bool hops = method.ends_with("hops");
+		if (run) {
+		} else if (method == "streams") {
+			run = [this] { runOnStreams(); };
+		} else if (method == "graph" || method == "graph-hops") {
+			run = [this, g = hops ? buildGraph(true) : graph] {
+				CU(cuGraphLaunch(g, streams[0]));
+				CU(cuEventRecord(ends[0], streams[0]));
+				spinOn(ends[0]);
+			};
+#ifdef TASKFLOW
+		} else if (method == "taskflow" || method == "taskflow-hops") {
+			run = hops ? taskflowHops(jobs, hostRuns) : taskflowGraph(jobs);
+#endif
+		} else {
+			return {};
+		}
+		return [this, &run, hops] {
+			run();
+			runs++, hopRuns += hops;
+		};
+	}
+
+	void launchGraph() {
+		CU(cuGraphLaunch(graph, streams[0]));
+		runs++;
+	}
+
+	bool ranInOrder() {
+		std::vector<unsigned> host(tasks.size() + 1);
+		CU(cuMemcpyDtoH(host.data(), (CUdeviceptr)jobs.counts, host.size() * sizeof(unsigned)));
+		return host[0] == 0 && hostRuns == hopRuns * (long long)tasks.size() &&
+			std::all_of(host.begin() + 1, host.end(), [&](unsigned c) { return c == runs; });
+	}
+
+private:
 	void runOnStreams() {
 		for (Task& t : tasks) {
 			CUstream s = streams[t.lane];
@@ -87,27 +132,8 @@ public:
 			if (t.event) CU(cuEventRecord(t.event, s));
 		}
 		for (CUevent e : ends) spinOn(e);
-		runs++;
 	}
 
-	void launchGraph() {
-		CU(cuGraphLaunch(graph, streams[0]));
-		runs++;
-	}
-
-	void runAsGraph() {
-		launchGraph();
-		CU(cuEventRecord(ends[0], streams[0]));
-		spinOn(ends[0]);
-	}
-
-	bool ranInOrder() {
-		std::vector<unsigned> host(tasks.size() + 1);
-		CU(cuMemcpyDtoH(host.data(), counts, host.size() * sizeof(unsigned)));
-		return host[0] == 0 && std::all_of(host.begin() + 1, host.end(), [&](unsigned c) { return c == runs; });
-	}
-
-private:
 	CUevent eventOf(Task& t) {
 		if (!t.event) {
 			CU(cuEventCreate(&t.event, CU_EVENT_DISABLE_TIMING));
@@ -116,13 +142,18 @@ private:
 		return t.event;
 	}
 
+	// A stream does not wait for a task if it has waited for that one, or for a later one of the same lane.
 	void layOnStreams() {
 		std::vector<int> last;
-		for (Task& t : tasks) {
+		std::map<std::pair<int, int>, int> waited;
+		for (const Job& j : jobs.list) {
+			Task& t = tasks[j.id];
 			last.resize(std::max<int>(last.size(), t.lane + 1));
-			last[t.lane] = t.id;
-			for (int i = t.lo; i < t.hi; i++) {
-				if (tasks[preds[i]].lane != t.lane) t.waits.push_back(eventOf(tasks[preds[i]]));
+			last[t.lane] = j.id;
+			for (int i = j.hi - 1; i >= j.lo; i--) {
+				int p = jobs.preds[i];
+				int& upTo = waited[{t.lane, tasks[p].lane}];
+				if (tasks[p].lane != t.lane && p >= upTo) t.waits.push_back(eventOf(tasks[p])), upTo = p + 1;
 			}
 		}
 		streams.resize(last.size());
@@ -130,31 +161,39 @@ private:
 		for (int id : last) ends.push_back(eventOf(tasks[id]));
 	}
 
-	void buildGraph() {
+	// With hops, a host node follows each kernel.
+	CUgraphExec buildGraph(bool hops) {
 		CUgraph g;
 		CU(cuGraphCreate(&g, 0));
 		std::vector<CUgraphNode> nodes(tasks.size()), after;
-		for (Task& t : tasks) {
+		for (const Job& j : jobs.list) {
 			after.clear();
-			for (int i = t.lo; i < t.hi; i++) after.push_back(nodes[preds[i]]);
+			for (int i = j.lo; i < j.hi; i++) after.push_back(nodes[jobs.preds[i]]);
 			CUDA_KERNEL_NODE_PARAMS p = {};
 			p.func = taskKernel;
 			p.gridDimX = p.gridDimY = p.gridDimZ = p.blockDimX = p.blockDimY = p.blockDimZ = 1;
-			p.kernelParams = t.args;
-			CU(cuGraphAddKernelNode(&nodes[t.id], g, after.data(), after.size(), &p));
+			p.kernelParams = tasks[j.id].args;
+			CU(cuGraphAddKernelNode(&nodes[j.id], g, after.data(), after.size(), &p));
+			if (CUgraphNode kernel = nodes[j.id]; hops) {
+				CUDA_HOST_NODE_PARAMS host = {[](void* count) { ++*(long long*)count; }, &hostRuns};
+				CU(cuGraphAddHostNode(&nodes[j.id], g, &kernel, 1, &host));
+			}
 		}
-		CU(cuGraphInstantiateWithFlags(&graph, g, 0));
-		CU(cuGraphUpload(graph, streams[0]));
+		CU(cuGraphInstantiateWithFlags(&graphs.emplace_back(), g, 0));
+		CU(cuGraphUpload(graphs.back(), streams[0]));
 		CU(cuGraphDestroy(g));
+		return graphs.back();
 	}
 
+	Jobs jobs;
 	std::vector<Task> tasks;
-	std::vector<int> preds;
 	std::vector<CUstream> streams;
 	std::vector<CUevent> events, ends;
+	std::vector<CUgraphExec> graphs;
 	CUgraphExec graph;
-	CUdeviceptr counts, devicePreds;
+	std::map<std::string, Runner> runners;
 	unsigned runs = 0;
+	long long hopRuns = 0, hostRuns = 0;
 };
 
 template <class F> static void timeRuns(int runs, F run) {
@@ -173,7 +212,7 @@ static void replayMany(const std::string& text, int runs) {
 	for (auto& copy : copies) {
 		std::istringstream in(text);
 		copy = std::make_unique<Shape>(in);
-		copy->runAsGraph();
+		copy->runner("graph")();
 	}
 	timeRuns(1, [&] {
 		for (int i = 0; i < runs; i++) copies[i % copies.size()]->launchGraph();
@@ -251,10 +290,6 @@ int main(int argc, char** argv) {
 			std::cout << "ok";
 		} else if (command == "check") {
 			std::cout << (shape->ranInOrder() ? "ok" : "wrong");
-		} else if (command == "streams" && std::cin >> n) {
-			timeRuns(n, [&] { shape->runOnStreams(); });
-		} else if (command == "graph" && std::cin >> n) {
-			timeRuns(n, [&] { shape->runAsGraph(); });
 		} else if (command == "replay" && std::cin >> n) {
 			replayMany(text, n);
 		} else if (command == "duplex" && std::cin >> n) {
@@ -265,6 +300,8 @@ int main(int argc, char** argv) {
 			long long before = cpuNanoseconds();
 			std::this_thread::sleep_for(std::chrono::nanoseconds(n));
 			std::cout << cpuNanoseconds() - before;
+		} else if (Runner run = shape->runner(command); std::cin >> n) {
+			if (run) timeRuns(n, run);
 		} else {
 			return 2;
 		}

@@ -24,7 +24,7 @@ func TestTheFactorMatchesLAPACKs(t *testing.T) {
 	gputest.Each(t, func(t *testing.T, p *gpu.Platform) {
 		for _, shape := range []tiling{{1, 1}, {7, 2}, {50, 16}, {165, 140}} {
 			m, values := tiled(shape)
-			_, err := m.measure(t.Context(), p, values, 1)
+			_, err := m.measure(t.Context(), p, values, 1, true)
 			require.NoError(t, err)
 
 			a, n := mat.NewSymDense(shape.n, nil), problem(shape.n)
@@ -48,7 +48,7 @@ func TestAMatrixThatIsNotPositiveDefiniteIsRefused(t *testing.T) {
 	gputest.Each(t, func(t *testing.T, p *gpu.Platform) {
 		m, values := tiled(tiling{20, 8})
 		values[m.index(13, 13)] = -1
-		_, err := m.measure(t.Context(), p, values, 1)
+		_, err := m.measure(t.Context(), p, values, 1, true)
 		require.ErrorContains(t, err, "not positive definite")
 	})
 }
@@ -57,7 +57,7 @@ func TestTheCommand(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), gpu.Auto(), options{n: 40, tile: 16, runs: 1}, &out))
 	assert.Contains(t, out.String(), "tiles, on one stream")
-	for want, o := range map[string]options{"-n is": {-1, 0, 1}, "-tile is at least 8": {1000, 7, 1}, "-runs is": {10, 0, 0}} {
+	for want, o := range map[string]options{"-n is": {n: -1, runs: 1}, "-tile is at least 8": {n: 1000, tile: 7, runs: 1}, "-runs is": {n: 10}} {
 		require.ErrorContains(t, run(t.Context(), gpu.Auto(), o, &out), want)
 	}
 }

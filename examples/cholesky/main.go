@@ -1,6 +1,6 @@
 // Command cholesky factorises a symmetric, positive definite matrix in float64, tile by tile, with every edge inferred.
 //
-//	cholesky [-n ROWS] [-tile ROWS] [-runs N]
+//	cholesky [-n ROWS] [-tile ROWS] [-runs N] [-trace FILE]
 //
 // It checks each result by its residual on the host, and times the tasks as Braid runs them, the same tasks on one
 // stream, and cuSOLVER where that is installed. n is at most 46,340, in at most 128 tiles a side.
@@ -16,6 +16,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid/braid/examples/internal/traced"
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/sched"
@@ -29,17 +30,24 @@ const (
 	warmUps = 8
 )
 
-type options struct{ n, tile, runs int }
+type options struct {
+	n, tile, runs int
+	traced        bool
+}
 
 func main() {
 	var o options
 	flag.IntVar(&o.n, "n", 0, "rows of the matrix (default 16384, or 512 on the simulator)")
 	flag.IntVar(&o.tile, "tile", 0, "rows of a tile (default a sixteenth of the matrix, and from 128 to 1024)")
 	flag.IntVar(&o.runs, "runs", 9, "timed runs of each kind")
+	trace := flag.String("trace", "", traced.Usage+": one more run of the tiles")
 	flag.Parse()
 	err := fmt.Errorf("unexpected argument %q", flag.Arg(0))
 	if flag.NArg() == 0 {
-		err = run(context.Background(), gpu.Auto(), o, os.Stdout)
+		err = traced.Run(context.Background(), *trace, func(ctx context.Context) error {
+			o.traced = *trace != ""
+			return run(ctx, gpu.Auto(), o, os.Stdout)
+		})
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cholesky:", err)
@@ -104,10 +112,10 @@ func run(ctx context.Context, backend gpu.Backend, o options, out io.Writer) (er
 				}})
 		}
 	}
-	for _, m := range methods {
+	for i, m := range methods {
 		values := make([]float64, m.size)
 		problem(o.n).sweep(func(row, col int, _ []float64) { values[m.index(row, col)] = problem(o.n).at(row, col) })
-		took, err := m.measure(ctx, p, values, o.runs)
+		took, err := m.measure(ctx, p, values, o.runs, o.traced && i == 0)
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.name, err)
 		}
@@ -121,9 +129,10 @@ func run(ctx context.Context, backend gpu.Backend, o options, out io.Writer) (er
 	return nil
 }
 
-// measure replaces values by their factor, and returns the median time that takes on the device.
-func (m method) measure(ctx context.Context, p *gpu.Platform, values []float64, runs int) (_ time.Duration, err error) {
-	d := p.Devices()[0]
+// measure replaces values by their factor, and returns the median time that takes on the device. Since tracing slows a
+// run, the context's trace gets only an extra one, if asked.
+func (m method) measure(tracing context.Context, p *gpu.Platform, values []float64, runs int, trace bool) (_ time.Duration, err error) {
+	ctx, d := sched.WithTrace(tracing, nil), p.Devices()[0]
 	s, err1 := sched.New(p, m.options...)
 	original, err2 := gpu.Alloc[float64](d, m.size)
 	a, err3 := gpu.Alloc[float64](d, m.size)
@@ -147,6 +156,11 @@ func (m method) measure(ctx context.Context, p *gpu.Platform, values []float64, 
 			return 0, err
 		}
 		times = append(times, time.Since(start))
+	}
+	if trace {
+		if err := errors.Join(s.Run(ctx, reset), s.Run(tracing, factorise)); err != nil {
+			return 0, err
+		}
 	}
 	var status [1]uint32
 	if err := s.Run(ctx, graph.Group(graph.Download(values, a), graph.Download(status[:], failed))); err != nil {

@@ -1,6 +1,6 @@
 // Command edges turns the JPEG and PNG pictures in a folder into line drawings, on a GPU or on the simulator.
 //
-//	edges [-in DIR] [-out DIR]
+//	edges [-in DIR] [-out DIR] [-trace FILE]
 //
 // Each picture is decoded on the host, uploaded and shrunk to at most 1,024 pixels a side. Then one branch
 // blurs it and finds its slopes while another counts its shades, and the two join to draw the result, which
@@ -27,12 +27,14 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/braid/braid/examples/internal/traced"
 	"github.com/braid/braid/gpu"
 )
 
 func main() {
 	in := flag.String("in", "", "the folder of pictures (default: samples, drawn into the output folder)")
 	out := flag.String("out", "out", "the folder for the results")
+	trace := flag.String("trace", "", traced.Usage)
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "edges: unexpected argument %q: name the folder with -in\n", flag.Arg(0))
@@ -42,7 +44,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C kills the program
 	c := console{out: os.Stdout, err: os.Stderr, terminal: term.IsTerminal(int(os.Stderr.Fd()))}
-	if err := run(ctx, gpu.Auto(), *in, *out, c); err != nil {
+	if err := traced.Run(ctx, *trace, func(ctx context.Context) error { return run(ctx, gpu.Auto(), *in, *out, c) }); err != nil {
 		fmt.Fprintln(os.Stderr, "edges:", err)
 		if errors.Is(err, errInterrupted) {
 			os.Exit(130)

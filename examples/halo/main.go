@@ -1,7 +1,7 @@
 // Command halo spreads heat through a plate that is split over all devices, and checks the result against one
 // device that has the whole plate.
 //
-//	halo [-size N] [-steps N] [-strips N] [-sim N]
+//	halo [-size N] [-steps N] [-strips N] [-sim N] [-trace FILE]
 package main
 
 import (
@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid/braid/examples/internal/traced"
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/sched"
@@ -32,12 +33,14 @@ func main() {
 	flag.IntVar(&o.steps, "steps", 200, "the number of time steps")
 	flag.IntVar(&o.strips, "strips", 0, "the number of strips (default: one for each device, and at least two)")
 	simulated := flag.Int("sim", 0, "use this many simulated devices instead of the machine's")
+	trace := flag.String("trace", "", traced.Usage)
 	flag.Parse()
 	backend := gpu.Auto()
 	if *simulated != 0 {
 		backend = sim.New(sim.Devices(*simulated))
 	}
-	if err := run(context.Background(), backend, o, os.Stdout); err != nil {
+	err := traced.Run(context.Background(), *trace, func(ctx context.Context) error { return run(ctx, backend, o, os.Stdout) })
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "halo:", err)
 		os.Exit(1)
 	}

@@ -1,7 +1,7 @@
 // Command search is an HTTP service for exact nearest neighbours. A batcher gathers the queries, and a pipeline
 // answers each batch with one matrix product and a kernel that picks the k nearest.
 //
-//	search [-addr HOST:PORT] [-fashion-mnist DIR | -count N -dim N] [-load DURATION]
+//	search [-addr HOST:PORT] [-fashion-mnist DIR | -count N -dim N] [-load DURATION] [-trace FILE]
 //
 // POST /search takes {"vector": [...], "k": 10}, with k up to 100. It answers {"neighbours": [{"index", "distance"}]},
 // nearest first and of equals the earliest, with squared Euclidean distances. GET / gives the data's size. An error
@@ -27,6 +27,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/braid/braid/examples/internal/traced"
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/sched"
 )
@@ -39,7 +40,7 @@ const (
 )
 
 type options struct {
-	addr, fashionMNIST                string
+	addr, fashionMNIST, trace         string
 	count, dim, batch, queue, clients int
 	timeout, load                     time.Duration
 }
@@ -55,6 +56,7 @@ func parseFlags(args []string, onError flag.ErrorHandling) (o options, err error
 	f.DurationVar(&o.timeout, "timeout", 5*time.Second, "the deadline of a query")
 	f.DurationVar(&o.load, "load", 0, "do not serve, but measure for this long")
 	f.IntVar(&o.clients, "clients", 256, "how many clients -load has")
+	f.StringVar(&o.trace, "trace", "", traced.Usage)
 	switch err := f.Parse(args); {
 	case err != nil:
 		return o, err
@@ -77,7 +79,7 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second Ctrl-C kills the program
 	o, err := parseFlags(os.Args[1:], flag.ExitOnError)
 	if err == nil {
-		err = run(ctx, gpu.Auto(), o, os.Stdout)
+		err = traced.Run(ctx, o.trace, func(ctx context.Context) error { return run(ctx, gpu.Auto(), o, os.Stdout) })
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "search:", err)

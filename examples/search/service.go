@@ -40,8 +40,24 @@ func newService(ctx context.Context, s *sched.Scheduler, x *index, o options) (*
 	if _, err := pipeline.Do(ctx, []query{{make([]float64, x.dim), 1}}); err != nil {
 		return nil, errors.Join(err, pipeline.Close())
 	}
-	batcher := sched.NewBatcher(pipeline.Do, sched.BatchConfig{MaxSize: o.batch, MaxQueue: o.queue, InFlight: slots})
+	do := func(batch context.Context, queries []query) ([][]neighbour, error) {
+		return pipeline.Do(withValues{batch, context.WithoutCancel(ctx)}, queries) // for -trace
+	}
+	batcher := sched.NewBatcher(do, sched.BatchConfig{MaxSize: o.batch, MaxQueue: o.queue, InFlight: slots})
 	return &service{x, o.timeout, pipeline, batcher}, nil
+}
+
+// withValues is a context that also has the values of another.
+type withValues struct {
+	context.Context
+	values context.Context
+}
+
+func (c withValues) Value(key any) any {
+	if v := c.Context.Value(key); v != nil {
+		return v
+	}
+	return c.values.Value(key)
 }
 
 // serve answers until ctx ends, then finishes the requests that it has, and closes the service.

@@ -41,14 +41,44 @@ const (
 
 	funcMaxDynamicShared = 8 // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
-	attributePriority = 8 // CU_LAUNCH_ATTRIBUTE_PRIORITY
-	useNodePriority   = 8 // CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY
+	funcPTXVersion = 5 // CU_FUNC_ATTRIBUTE_PTX_VERSION
+
+	portProgrammatic      = 1 // CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+	edgeProgrammatic      = 1 // CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
+	attributeProgrammatic = 6 // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+	attributePriority     = 8 // CU_LAUNCH_ATTRIBUTE_PRIORITY
+	useNodePriority       = 8 // CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY
 )
 
 // attributeValue is CUlaunchAttributeValue, a union.
 type attributeValue struct {
-	priority int32
-	_        [60]byte
+	number int32
+	_      [60]byte
+}
+
+// launchAttribute is CUlaunchAttribute.
+type launchAttribute struct {
+	id, _ int32
+	value attributeValue
+}
+
+// launchConfig is CUlaunchConfig.
+type launchConfig struct {
+	geometry
+	stream     uintptr
+	attributes *launchAttribute
+	count      uint32
+}
+
+type geometry struct {
+	grid, block [3]uint32
+	shared      uint32
+}
+
+// edgeData is CUgraphEdgeData.
+type edgeData struct {
+	fromPort, _, kind uint8
+	_                 [5]byte
 }
 
 // memLocation is CUmemLocation.
@@ -70,11 +100,10 @@ type accessDesc struct {
 
 // kernelNodeParams is CUDA_KERNEL_NODE_PARAMS_v2.
 type kernelNodeParams struct {
-	fn          uintptr
-	grid, block [3]uint32
-	shared      uint32
-	params      *unsafe.Pointer
-	_           [3]uintptr
+	fn uintptr
+	geometry
+	params *unsafe.Pointer
+	_      [3]uintptr
 }
 
 // memsetNodeParams is CUDA_MEMSET_NODE_PARAMS.

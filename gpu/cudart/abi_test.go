@@ -8,6 +8,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -89,8 +90,8 @@ func TestConstantsAndLayoutsMatchTheHeaders(t *testing.T) {
 			want[name] = fmt.Sprint(v)
 		}
 		if h.version < 13000 { // these came during CUDA 12
-			delete(want, "CUDA_ERROR_CONTAINED")
-			delete(want, "CUDA_ERROR_TENSOR_MEMORY_LEAK")
+			later := regexp.MustCompile(`_CONTAINED|_TENSOR_MEMORY_LEAK|CU_GRAPH_.*_PROGRAMMATIC|CUgraphEdgeData`)
+			maps.DeleteFunc(want, func(name, _ string) bool { return later.MatchString(name) })
 		}
 
 		var program strings.Builder

@@ -37,6 +37,7 @@ func Layouts() map[string]uintptr {
 		kernel   kernelNodeParams
 		fill     memsetNodeParams
 		copying  copyNodeParams
+		config   launchConfig
 	)
 	const word = unsafe.Sizeof(uint32(0))
 	all := map[string]uintptr{"sizeof(CUipcEventHandle)": unsafe.Sizeof(driver.EventToken{}), "sizeof(CUdeviceptr)": unsafe.Sizeof(driver.Ptr(0))}
@@ -46,7 +47,13 @@ func Layouts() map[string]uintptr {
 			all["offsetof("+name+", "+field+")"] = offset
 		}
 	}
-	add("CUlaunchAttributeValue", unsafe.Sizeof(attributeValue{}), map[string]uintptr{"priority": unsafe.Offsetof(attributeValue{}.priority)})
+	add("CUlaunchAttributeValue", unsafe.Sizeof(attributeValue{}), map[string]uintptr{"priority": 0, "programmaticStreamSerializationAllowed": 0})
+	add("CUlaunchAttribute", unsafe.Sizeof(launchAttribute{}), map[string]uintptr{"id": 0, "value": unsafe.Offsetof(launchAttribute{}.value)})
+	add("CUlaunchConfig", unsafe.Sizeof(config), map[string]uintptr{
+		"gridDimX": 0, "blockDimX": unsafe.Offsetof(config.block), "sharedMemBytes": unsafe.Offsetof(config.shared),
+		"hStream": unsafe.Offsetof(config.stream), "attrs": unsafe.Offsetof(config.attributes), "numAttrs": unsafe.Offsetof(config.count),
+	})
+	add("CUgraphEdgeData", unsafe.Sizeof(edgeData{}), map[string]uintptr{"from_port": 0, "type": unsafe.Offsetof(edgeData{}.kind)})
 	add("CUmemLocation", unsafe.Sizeof(location), map[string]uintptr{"type": unsafe.Offsetof(location.kind), "id": unsafe.Offsetof(location.id)})
 	add("CUmemPoolProps", unsafe.Sizeof(pool), map[string]uintptr{"allocType": unsafe.Offsetof(pool.allocType), "location": unsafe.Offsetof(pool.location)})
 	add("CUmemAccessDesc", unsafe.Sizeof(access), map[string]uintptr{"location": unsafe.Offsetof(access.location), "flags": unsafe.Offsetof(access.flags)})

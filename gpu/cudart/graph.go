@@ -35,14 +35,19 @@ func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uin
 		for _, a := range n.After {
 			after = append(after, nodes[a].Handle)
 		}
-		if err := c.addNode(graph, after, n); err != nil {
+		if len(after) == 1 && fixedLaunch(n) && n.Op.Early && fixedLaunch(&nodes[n.After[0]]) && c.addr[cuGraphAddDependencies] != 0 {
+			err = c.addEarlyNode(graph, after[0], n)
+		} else {
+			err = c.addNode(graph, after, n)
+		}
+		if err != nil {
 			return 0, err
 		}
 		if n.Priority == 0 {
 			continue
 		}
 		if flags = useNodePriority; n.Op != nil && n.Op.Kind == driver.OpLaunch {
-			value := attributeValue{priority: int32(n.Priority)}
+			value := attributeValue{number: int32(n.Priority)}
 			if err := c.call(cuGraphKernelNodeSetAttribute, uintptr(n.Handle), attributePriority, uintptr(unsafe.Pointer(&value))); err != nil {
 				return 0, err
 			}
@@ -50,6 +55,19 @@ func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uin
 	}
 	err = c.call(cuGraphInstantiateWithFlags, uintptr(unsafe.Pointer(&exec)), graph, flags)
 	return exec, err
+}
+
+func fixedLaunch(n *driver.GraphNode) bool {
+	return n.Op != nil && n.Op.Kind == driver.OpLaunch && !n.Updatable
+}
+
+// addEarlyNode adds a launch that may start before the one that it follows has ended.
+func (c *context) addEarlyNode(graph uintptr, after driver.Node, n *driver.GraphNode) error {
+	if err := c.addNode(graph, nil, n); err != nil {
+		return err
+	}
+	edge := edgeData{fromPort: portProgrammatic, kind: edgeProgrammatic}
+	return c.call(cuGraphAddDependencies, graph, uintptr(unsafe.Pointer(&after)), uintptr(unsafe.Pointer(&n.Handle)), uintptr(unsafe.Pointer(&edge)), 1)
 }
 
 func (c *context) addNode(graph uintptr, after []driver.Node, n *driver.GraphNode) error {
@@ -85,12 +103,15 @@ func notANode(op *driver.Op) error {
 }
 
 func kernelParams(op *driver.Op) *kernelNodeParams {
-	d := &op.Launch.Dims
-	p := &kernelNodeParams{fn: uintptr(op.Func), shared: uint32(d.SharedBytes), params: unsafe.SliceData(op.Launch.Params)}
+	return &kernelNodeParams{fn: uintptr(op.Func), geometry: geometryOf(&op.Launch.Dims), params: unsafe.SliceData(op.Launch.Params)}
+}
+
+func geometryOf(d *driver.Dims) geometry {
+	g := geometry{shared: uint32(d.SharedBytes)}
 	for i := range 3 {
-		p.grid[i], p.block[i] = uint32(d.Grid[i]), uint32(d.Block[i])
+		g.grid[i], g.block[i] = uint32(d.Grid[i]), uint32(d.Block[i])
 	}
-	return p
+	return g
 }
 
 func copyParams(op *driver.Op) *copyNodeParams {

@@ -66,15 +66,23 @@ func (c *context) imageOf(code driver.Code) ([]byte, error) {
 	return c.platform.compiler.compile(code, 10*major+minor)
 }
 
-func (c *context) Function(m driver.Module, name string) (driver.Func, []int, error) {
-	var f driver.Func
-	err := c.call(cuModuleGetFunction, uintptr(unsafe.Pointer(&f)), uintptr(m), uintptr(unsafe.Pointer(cString(name))))
+func (c *context) Function(m driver.Module, name string) (f driver.Function, err error) {
+	err = c.call(cuModuleGetFunction, uintptr(unsafe.Pointer(&f.Handle)), uintptr(m), uintptr(unsafe.Pointer(cString(name))))
 	if hasCode(err, driver.CodeNotFound) {
-		return 0, nil, fmt.Errorf(`its code has no function of that name: declare it extern "C" __global__: %w`, err)
+		return f, fmt.Errorf(`its code has no function of that name: declare it extern "C" __global__: %w`, err)
 	}
-	if err != nil || c.addr[cuFuncGetParamInfo] == 0 {
-		return f, nil, err
+	// Code for an older architecture runs on a newer one, but cannot have the instruction that waits.
+	var builtFor int32
+	if err == nil {
+		err = c.call(cuFuncGetAttribute, uintptr(unsafe.Pointer(&builtFor)), funcPTXVersion, uintptr(f.Handle))
 	}
+	if f.MayStartEarly = builtFor >= 90; err == nil && c.addr[cuFuncGetParamInfo] != 0 {
+		f.Params, err = c.paramSizes(m, f.Handle, name)
+	}
+	return f, err
+}
+
+func (c *context) paramSizes(m driver.Module, f driver.Func, name string) ([]int, error) {
 	counts, _ := c.paramCounts.Load(m)
 	count, known := counts.(map[string]int)[name]
 	params := []int{}
@@ -85,11 +93,11 @@ func (c *context) Function(m driver.Module, name string) (driver.Func, []int, er
 			break
 		}
 		if err != nil {
-			return 0, nil, err
+			return nil, err
 		}
 		params = append(params, size)
 	}
-	return f, params, nil
+	return params, nil
 }
 
 func (c *context) AllowShared(f driver.Func, bytes int) error {

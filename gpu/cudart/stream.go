@@ -70,6 +70,11 @@ func (c *context) Enqueue(s driver.Stream, op *driver.Op) error {
 	switch op.Kind {
 	case driver.OpLaunch:
 		d := &op.Launch.Dims
+		if op.Early {
+			early := &launchAttribute{id: attributeProgrammatic, value: attributeValue{number: 1}}
+			config := launchConfig{geometry: geometryOf(d), stream: uintptr(s), attributes: early, count: 1}
+			return c.call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&config)), uintptr(op.Func), uintptr(unsafe.Pointer(unsafe.SliceData(op.Launch.Params))), 0)
+		}
 		defer runtime.KeepAlive(op) // its parameters are on the heap
 		return c.pass(cuLaunchKernel, uintptr(op.Func),
 			uintptr(d.Grid[0]), uintptr(d.Grid[1]), uintptr(d.Grid[2]),

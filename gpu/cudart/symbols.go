@@ -78,8 +78,10 @@ const (
 	cuModuleGetFunction
 	cuModuleUnload
 	cuFuncGetParamInfo
+	cuFuncGetAttribute
 	cuFuncSetAttribute
 	cuLaunchKernel
+	cuLaunchKernelEx
 	cuGraphCreate
 	cuGraphAddKernelNode
 	cuGraphAddMemcpyNode
@@ -87,6 +89,7 @@ const (
 	cuGraphAddEventRecordNode
 	cuGraphAddEmptyNode
 	cuGraphAddChildGraphNode
+	cuGraphAddDependencies
 	cuGraphKernelNodeSetAttribute
 	cuGraphInstantiateWithFlags
 	cuGraphLaunch
@@ -178,8 +181,10 @@ var symbols = [symbolCount]struct {
 	cuModuleGetFunction:               {"cuModuleGetFunction", 2000, false},
 	cuModuleUnload:                    {"cuModuleUnload", 2000, false},
 	cuFuncGetParamInfo:                {"cuFuncGetParamInfo", 12040, true},
+	cuFuncGetAttribute:                {"cuFuncGetAttribute", 2020, false},
 	cuFuncSetAttribute:                {"cuFuncSetAttribute", 9000, false},
 	cuLaunchKernel:                    {"cuLaunchKernel", 4000, false},
+	cuLaunchKernelEx:                  {"cuLaunchKernelEx", 11060, false},
 	cuGraphCreate:                     {"cuGraphCreate", 10000, false},
 	cuGraphAddKernelNode:              {"cuGraphAddKernelNode", 12000, false},
 	cuGraphAddMemcpyNode:              {"cuGraphAddMemcpyNode", 10000, false},
@@ -187,6 +192,7 @@ var symbols = [symbolCount]struct {
 	cuGraphAddEventRecordNode:         {"cuGraphAddEventRecordNode", 11010, false},
 	cuGraphAddEmptyNode:               {"cuGraphAddEmptyNode", 10000, false},
 	cuGraphAddChildGraphNode:          {"cuGraphAddChildGraphNode", 10000, false},
+	cuGraphAddDependencies:            {"cuGraphAddDependencies", 12030, true},
 	cuGraphKernelNodeSetAttribute:     {"cuGraphKernelNodeSetAttribute", 11000, false},
 	cuGraphInstantiateWithFlags:       {"cuGraphInstantiateWithFlags", 11040, false},
 	cuGraphLaunch:                     {"cuGraphLaunch", 10000, false},

@@ -19,19 +19,19 @@ func (d *device) LoadModule(code driver.Code) (driver.Module, error) {
 	return driver.Module(d.modules.add(d.newHandle(), d)), nil
 }
 
-func (d *device) Function(m driver.Module, name string) (driver.Func, []int, error) {
+func (d *device) Function(m driver.Module, name string) (driver.Function, error) {
 	const call = "cuModuleGetFunction"
 	if err := d.begin(Call{Name: call, Kernel: name}); err != nil {
-		return 0, nil, err
+		return driver.Function{}, err
 	}
 	if _, err := d.modules.get(call, uintptr(m)); err != nil {
-		return 0, nil, err
+		return driver.Function{}, err
 	}
 	f := driver.Func(d.newHandle())
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.maxShared[f] = driver.DefaultSharedBytes
-	return f, nil, nil
+	return driver.Function{Handle: f}, nil
 }
 
 func (d *device) AllowShared(f driver.Func, bytes int) error {

@@ -43,6 +43,10 @@ func (p *platform) Simulated() bool { return true }
 
 func (p *platform) Audited() bool { return p.audit }
 
+func (p *platform) Profiled() bool { return false }
+
+func (p *platform) Range(string) func() { return func() {} }
+
 func (p *platform) Devices() []driver.Device {
 	devices := make([]driver.Device, len(p.devices))
 	for i, d := range p.devices {

@@ -92,7 +92,7 @@ func (d *device) action(call string, op *driver.Op) (func(), error) {
 		return d.touching(call, []span{dst}, func() { repeat(dst.data, pattern) }), nil
 	case driver.OpPrefetch:
 		b, pages, err := d.managedPages(call, op.Dst, op.Bytes)
-		to := op.To
+		to := int16(op.To)
 		return d.touching(call, []span{dst}, func() {
 			b.mu.Lock()
 			defer b.mu.Unlock()

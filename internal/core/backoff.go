@@ -3,13 +3,17 @@ package core
 import "time"
 
 // LongWork is the duration from which work is better waited for with a sleepy event.
-const LongWork = 4 * time.Millisecond
+const LongWork = 16 * time.Millisecond
+
+// ShortWork is the duration up to which work is better waited for by spinning than by switching goroutines.
+const ShortWork = 40 * time.Microsecond
 
 // The poller's timing.
 const (
 	spinFor       = 60 * time.Microsecond  // past the moment when work was expected to end
 	lingerFor     = 30 * time.Microsecond  // after work has ended, since more often follows
 	yieldEvery    = 100 * time.Microsecond // while spinning
+	yieldAhead    = time.Microsecond       // of the moment when work is expected to end
 	shortestPause = 10 * time.Microsecond
 	longestPause  = 8 * time.Millisecond // Go takes the processor from a thread that sleeps for ten
 	forever       = time.Hour
@@ -21,8 +25,8 @@ const (
 // pauseFor returns how long to leave work alone that has been pending for age, and last took expect. Zero
 // means spin. Every pause is a fraction of the age, so work is never seen late by more than that fraction.
 func pauseFor(age, expect time.Duration) time.Duration {
-	if early := expect - age - oversleep - min(expect/64, time.Millisecond); early >= shortestPause {
-		return min(early, max(age/4, oversleep), longestPause)
+	if early := expect - age - oversleep - min(expect/64, time.Millisecond); early >= shortestPause && expect > 3*oversleep {
+		return min(early, max(age/2, 2*oversleep), longestPause)
 	}
 	late := age - expect
 	if late < spinFor {

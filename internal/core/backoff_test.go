@@ -27,7 +27,7 @@ func TestPollingIsPromptAndCheap(t *testing.T) {
 	for takes := 5 * time.Microsecond; takes < 10*time.Second; takes += takes / 3 {
 		late, spun, sleeps := poll(takes, takes)
 		assert.Less(t, late, 2*time.Microsecond, "%v, as expected", takes)
-		assert.Less(t, spun, 2*oversleep+takes/64)
+		assert.LessOrEqual(t, spun, max(2*oversleep+takes/64, min(takes+time.Microsecond, 3*oversleep)))
 		assert.Less(t, sleeps, 25+int(takes/longestPause))
 
 		late, spun, _ = poll(takes, 0)
@@ -35,6 +35,6 @@ func TestPollingIsPromptAndCheap(t *testing.T) {
 		assert.LessOrEqual(t, spun, spinFor)
 
 		late, _, _ = poll(takes, time.Minute)
-		assert.Less(t, late, 2*oversleep+min(takes/4, longestPause), "%v, far sooner than expected", takes)
+		assert.Less(t, late, 3*oversleep+min(takes/2, longestPause), "%v, far sooner than expected", takes)
 	}
 }

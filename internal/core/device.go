@@ -36,13 +36,14 @@ type Device struct {
 
 	poller     poller
 	reaper     reaper
-	events     [2]EventPool // plain and sleepy
+	events     [3]EventPool // plain, sleepy and timing
 	pinned     pinnedCache
 	kernels    kernelCache
 	resources  registry
-	attributes sync.Map     // of int to int
-	peers      sync.Map     // of *Device to struct{}: those that Share has been tried with
-	untrimmed  atomic.Int64 // device memory freed since the last trim, less what was allocated
+	attributes sync.Map        // of int to int
+	peers      sync.Map        // of *Device to struct{}: those that Share has been tried with
+	inUse      [3]atomic.Int64 // bytes in allocations, by kind
+	untrimmed  atomic.Int64    // device memory freed since the last trim, less what was allocated
 }
 
 // activation is what exists only while the device has a context.
@@ -54,7 +55,9 @@ type activation struct {
 func newDevice(p *Platform, id int, drv driver.Device) *Device {
 	d := &Device{platform: p, id: id, driver: drv, drained: make(chan struct{})}
 	d.reaper.device = d
-	d.events[0].device, d.events[1].device, d.events[1].flags = d, d, driver.EventBlocking
+	for i, flags := range []driver.EventFlags{0, driver.EventBlocking, driver.EventTiming} {
+		d.events[i].device, d.events[i].flags = d, flags
+	}
 	d.poller.start(d)
 	return d
 }

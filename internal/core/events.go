@@ -9,7 +9,7 @@ import (
 // maxPooledEvents bounds what a device keeps after a graph that needed very many events.
 const maxPooledEvents = 1 << 14
 
-// EventPool holds a device's events that nobody has borrowed. They have no timing, and may be pending: a new
+// EventPool holds a device's events that nobody has borrowed. They may be pending: a new
 // record replaces the old one, and leaves waits on it alone.
 type EventPool struct {
 	device *Device
@@ -27,6 +27,9 @@ func (d *Device) Events(sleepy bool) *EventPool {
 	}
 	return &d.events[0]
 }
+
+// TimingEvents returns the device's pool of events that note the time.
+func (d *Device) TimingEvents() *EventPool { return &d.events[2] }
 
 // Borrow fills into with events, or on an error borrows none.
 func (p *EventPool) Borrow(c driver.Calls, into []driver.Event) error {

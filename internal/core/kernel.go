@@ -12,10 +12,11 @@ import (
 
 // Kernel is gpu.Kernel.
 type Kernel struct {
-	Name   string
-	Source string
-	Image  []byte
-	Sim    any
+	Name         string
+	Source       string
+	Image        []byte
+	Sim          any
+	Programmatic bool
 }
 
 // maxCodeBytes is the longest Source or Image.
@@ -41,6 +42,7 @@ type kernelCache struct {
 	mu        sync.RWMutex // guards the maps
 	modules   map[moduleKey]*module
 	functions map[functionKey]*function // a shortcut that reads no image
+	latest    atomic.Pointer[function]  // and one that hashes no source
 }
 
 type moduleKey struct {
@@ -61,8 +63,8 @@ type module struct {
 }
 
 type function struct {
-	handle driver.Func
-	params []int
+	driver.Function
+	key functionKey // under which it was first asked for
 
 	sharedMu sync.Mutex // held while shared is raised
 	shared   atomic.Int64
@@ -85,13 +87,17 @@ func (d *Device) load(k *Kernel) (*function, error) {
 	}
 	c := &d.kernels
 	key := functionKey{k.Name, k.Source, unsafe.SliceData(k.Image), len(k.Image)}
+	if f := c.latest.Load(); f != nil && f.key == key {
+		return f, nil
+	}
 	c.mu.RLock()
 	f := c.functions[key]
 	c.mu.RUnlock()
 	if f != nil {
+		c.latest.Store(f)
 		return f, nil
 	}
-	f, isNew, err := c.module(k).function(d, k)
+	f, isNew, err := c.module(k).function(d, k, key)
 	if err != nil {
 		return nil, fmt.Errorf("kernel %q: %w", k.Name, err)
 	}
@@ -122,20 +128,20 @@ func (c *kernelCache) module(k *Kernel) *module {
 }
 
 // function remembers no failure, so that a passing one does not stick.
-func (m *module) function(d *Device, k *Kernel) (f *function, isNew bool, err error) {
+func (m *module) function(d *Device, k *Kernel, key functionKey) (f *function, isNew bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if f := m.functions[k.Name]; f != nil {
 		return f, false, nil
 	}
-	f = new(function)
+	f = &function{key: key}
 	err = d.Stall(func(c driver.Calls) (err error) {
 		if m.handle == 0 {
 			if m.handle, err = c.LoadModule(driver.Code{Name: k.Name, Source: k.Source, Image: k.Image}); err != nil {
 				return err
 			}
 		}
-		f.handle, f.params, err = c.Function(m.handle, k.Name)
+		f.Function, err = c.Function(m.handle, k.Name)
 		return err
 	})
 	if err != nil {
@@ -147,10 +153,10 @@ func (m *module) function(d *Device, k *Kernel) (f *function, isNew bool, err er
 
 // fit checks a launch against the compiled kernel, and raises its shared memory limit if need be.
 func (f *function) fit(d *Device, l *driver.Launch) error {
-	if f.params != nil && len(f.params) != len(l.Args) {
-		return fmt.Errorf("its code takes %d arguments, and %d were given", len(f.params), len(l.Args))
+	if f.Params != nil && len(f.Params) != len(l.Args) {
+		return fmt.Errorf("its code takes %d arguments, and %d were given", len(f.Params), len(l.Args))
 	}
-	for i, size := range f.params {
+	for i, size := range f.Params {
 		if given := int(l.Args[i].Size); given != size {
 			return fmt.Errorf("argument %d has %d bytes, and the parameter in its code has %d", i+1, given, size)
 		}
@@ -165,7 +171,7 @@ func (f *function) fit(d *Device, l *driver.Launch) error {
 	if want <= f.shared.Load() {
 		return nil
 	}
-	if err := d.Call(func(c driver.Calls) error { return c.AllowShared(f.handle, int(want)) }); err != nil {
+	if err := d.Call(func(c driver.Calls) error { return c.AllowShared(f.Handle, int(want)) }); err != nil {
 		return fmt.Errorf("it cannot have %d bytes of shared memory: %w", want, err)
 	}
 	f.shared.Store(want)
@@ -182,5 +188,6 @@ func (c *kernelCache) unload(calls driver.Calls) error {
 		}
 	}
 	c.modules, c.functions = nil, nil
+	c.latest.Store(nil)
 	return err
 }

@@ -67,68 +67,77 @@ func pack(l *driver.Launch, args []any) ([]Use, error) {
 		return nil, nil
 	}
 	l.Args, l.Params = make([]driver.Arg, len(args)), make([]unsafe.Pointer, len(args))
-	words, bytes, buffers := 0, 0, 0
-	for i, arg := range args {
-		described, err := describeArg(arg)
+	uses, bytes := make([]Use, 0, 8), 0
+	for i, given := range args {
+		arg := &l.Args[i]
+		l.Params[i] = unsafe.Pointer(&arg.Word)
+		var err error
+		switch v := given.(type) { // the commonest types need no reflection
+		case int32:
+			arg.Size, *(*int32)(l.Params[i]) = 4, v
+		case uint32:
+			arg.Size, *(*uint32)(l.Params[i]) = 4, v
+		case float32:
+			arg.Size, *(*float32)(l.Params[i]) = 4, v
+		case Use:
+			uses, err = append(uses, v), packBuffer(arg, v)
+		case Access:
+			uses, err = append(uses, UseOf(v)), packBuffer(arg, UseOf(v))
+		default:
+			l.Params[i], err = packValue(arg, given)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("argument %d %w", i+1, err)
 		}
-		l.Args[i] = described
-		words += (int(described.Size) + 7) / 8
-		if bytes += int(described.Size); bytes > driver.MaxParamBytes {
+		if bytes += int(arg.Size); bytes > driver.MaxParamBytes {
 			return nil, fmt.Errorf("the arguments take more than %d bytes: pass the large ones in a buffer", driver.MaxParamBytes)
 		}
-		if described.Buffer {
-			buffers++
-		}
 	}
-	storage, uses := make([]uint64, words), make([]Use, 0, buffers)
-	for i, arg := range args {
-		l.Params[i] = unsafe.Pointer(&storage[0])
-		switch v := arg.(type) {
-		case Access:
-			u := v.use()
-			storage[0], uses = uint64(u.Addr()), append(uses, u)
-		case int32:
-			*(*int32)(l.Params[i]) = v
-		default:
-			reflect.NewAt(reflect.TypeOf(v), l.Params[i]).Elem().Set(reflect.ValueOf(v))
-		}
-		storage = storage[(l.Args[i].Size+7)/8:]
-	}
-	return uses, nil
+	kept := make([]Use, len(uses))
+	copy(kept, uses)
+	return kept, nil
 }
 
-// describeArg returns errors that go on from "argument N".
-func describeArg(arg any) (driver.Arg, error) {
-	if a, ok := arg.(Access); ok {
-		switch u := UseOf(a); {
-		case u.isMem:
-			return driver.Arg{}, errors.New("is Go memory, which a kernel cannot reach: upload it to a buffer")
-		case u.isScratch:
-			return driver.Arg{}, errors.New("is a Scratch: launch from a Late task, and pass the buffer that it has in that run")
-		case u.Err() != nil:
-			return driver.Arg{}, errors.New("is a nil buffer")
-		default:
-			return driver.Arg{Size: 8, Buffer: true, Span: u.bytes, Mode: u.mode}, nil
-		}
+// packBuffer, like packValue, returns errors that go on from "argument N".
+func packBuffer(arg *driver.Arg, u Use) error {
+	switch {
+	case u.isMem:
+		return errors.New("is Go memory, which a kernel cannot reach: upload it to a buffer")
+	case u.isScratch:
+		return errors.New("is a Scratch: launch from a Late task, and pass the buffer that it has in that run")
+	case u.Err() != nil:
+		return errors.New("is a nil buffer")
 	}
-	switch t := reflect.TypeOf(arg); {
+	*arg = driver.Arg{Word: uint64(u.Addr()), Size: 8, Buffer: true, Span: u.bytes, Mode: u.mode}
+	return nil
+}
+
+// packValue returns where it has put the value.
+func packValue(arg *driver.Arg, value any) (unsafe.Pointer, error) {
+	t := reflect.TypeOf(value)
+	switch {
 	case t == nil:
-		return driver.Arg{}, errors.New("is nil")
+		return nil, errors.New("is nil")
 	case t.Kind() == reflect.Int || t.Kind() == reflect.Uint:
-		return driver.Arg{}, fmt.Errorf("is of type %v, whose size is not fixed: write %[2]v32(x) or %[2]v64(x)", t, t.Kind())
+		return nil, fmt.Errorf("is of type %v, whose size is not fixed: write %[2]v32(x) or %[2]v64(x)", t, t.Kind())
 	case t.Kind() == reflect.Slice:
-		return driver.Arg{}, fmt.Errorf("is a Go slice (%v), which a kernel cannot reach: upload it to a buffer", t)
+		return nil, fmt.Errorf("is a Go slice (%v), which a kernel cannot reach: upload it to a buffer", t)
 	case hasKind(t, isPointerLike):
-		return driver.Arg{}, fmt.Errorf("is of type %v, which has pointers in it: pass buffers, numbers, and arrays and structs of numbers", t)
+		return nil, fmt.Errorf("is of type %v, which has pointers in it: pass buffers, numbers, and arrays and structs of numbers", t)
 	case hasKind(t, func(k reflect.Kind) bool { return k == reflect.Int || k == reflect.Uint }):
-		return driver.Arg{}, fmt.Errorf("is of type %v, which has an int or uint in it: use int32, int64, uint32 or uint64", t)
+		return nil, fmt.Errorf("is of type %v, which has an int or uint in it: use int32, int64, uint32 or uint64", t)
 	case t.Size() == 0:
-		return driver.Arg{}, fmt.Errorf("is of type %v, which has size zero", t)
-	default:
-		return driver.Arg{Size: int32(min(t.Size(), driver.MaxParamBytes+1))}, nil
+		return nil, fmt.Errorf("is of type %v, which has size zero", t)
 	}
+	at := unsafe.Pointer(&arg.Word)
+	if arg.Size = int32(min(t.Size(), driver.MaxParamBytes+1)); arg.Size > driver.MaxParamBytes {
+		return at, nil
+	}
+	if arg.Size > 8 {
+		at = unsafe.Pointer(&make([]uint64, (arg.Size+7)/8)[0])
+	}
+	reflect.NewAt(t, at).Elem().Set(reflect.ValueOf(value))
+	return at, nil
 }
 
 // checkSim compares args with the parameters of a kernel's Sim function.

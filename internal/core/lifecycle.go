@@ -164,7 +164,10 @@ func (d *Device) deactivate() error {
 		for _, release := range d.reaper.takePutOff() {
 			errs = append(errs, release.call(c))
 		}
-		errs = append(errs, d.kernels.unload(c), d.Events(false).destroy(c, 0), d.Events(true).destroy(c, 0))
+		errs = append(errs, d.kernels.unload(c))
+		for i := range d.events {
+			errs = append(errs, d.events[i].destroy(c, 0))
+		}
 		return errors.Join(append(errs, c.DestroyEvent(a.probe))...)
 	})
 	d.active.Store(nil)

@@ -71,6 +71,33 @@ func (d *Device) allocate(kind driver.MemoryKind, bytes int) (*Allocation, error
 func (a *Allocation) register() {
 	a.serial = a.device.platform.serial.Add(1)
 	a.device.Register(a)
+	a.account(+1)
+}
+
+func (a *Allocation) account(sign int64) {
+	if !a.foreign {
+		a.device.inUse[a.memory.Kind].Add(sign * int64(a.memory.Bytes))
+	}
+}
+
+// Usage is a snapshot of a device.
+type Usage struct {
+	Bytes        [3]int64 // in allocations, by kind
+	Spare, Polls int64
+}
+
+// Usage calls no back end.
+func (d *Device) Usage() Usage {
+	u := Usage{Polls: d.poller.polls.Load()}
+	for kind := range u.Bytes {
+		u.Bytes[kind] = d.inUse[kind].Load()
+	}
+	d.pinned.mu.Lock()
+	defer d.pinned.mu.Unlock()
+	d.reaper.mu.Lock()
+	defer d.reaper.mu.Unlock()
+	u.Spare = int64(d.pinned.bytes + d.reaper.bytes)
+	return u
 }
 
 // obtain gets memory from the back end, in the order of a stream if one is given. Before it gives up, it
@@ -240,6 +267,7 @@ func (a *Allocation) retire() error {
 func (a *Allocation) Release(c driver.Calls) error {
 	d, m := a.device, a.memory
 	a.refs.Close()
+	a.account(-1)
 	if a.exposed.Load() {
 		d.platform.exposed.remove(a)
 	}

@@ -60,6 +60,12 @@ func (p *Platform) Devices() []*Device { return p.devices }
 // Simulated reports whether the back end is the simulator.
 func (p *Platform) Simulated() bool { return p.driver.Simulated() }
 
+// Profiled reports whether a tool listens for ranges.
+func (p *Platform) Profiled() bool { return p.driver.Profiled() }
+
+// Range begins an NVTX range, if one does.
+func (p *Platform) Range(name string) (end func()) { return p.driver.Range(name) }
+
 // Current returns the calling thread's current device, or nil.
 func (p *Platform) Current() (*Device, error) {
 	if err := p.devices[0].admit(); err != nil {

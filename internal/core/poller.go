@@ -18,8 +18,10 @@ type Watch struct {
 	Mark
 	// Expect is about how long that will take, or zero if unknown.
 	Expect time.Duration
-	Owner  Watcher
-	Tag    int32 // the owner's
+	// Spent is how much of that has passed already.
+	Spent time.Duration
+	Owner Watcher
+	Tag   int32 // the owner's
 
 	failures    int32 // queries that have failed in a row
 	err         error // the first of them
@@ -63,7 +65,8 @@ type poller struct {
 	epoch   time.Time
 	unpark  chan struct{}
 	stopped chan struct{}
-	news    atomic.Bool  // incoming or stopping has changed
+	news    atomic.Bool // incoming or stopping has changed
+	polls   atomic.Int64
 	oldest  atomic.Int64 // when the longest wait in progress began; zero if there is none
 
 	mu       sync.Mutex // guards incoming, parked and stopping
@@ -72,17 +75,23 @@ type poller struct {
 	stopping bool
 
 	// The rest is the goroutine's own.
-	helpers sync.WaitGroup
-	lanes   []*Lane
-	spare   []*Watch
-	batch   []*Watch // ended, and not yet handed over
-	seen    int      // in the latest sweep
+	helpers  sync.WaitGroup
+	lanes    []*Lane
+	spare    []*Watch
+	batch    []*Watch      // ended, and not yet handed over
+	runnerUp time.Duration // oldest, but for that one wait
+	seen     int           // in the latest sweep
 }
 
 func (p *poller) start(d *Device) {
 	p.device, p.pauser, p.epoch = d, d.driver.NewPauser(), time.Now().Add(-time.Nanosecond)
 	p.unpark, p.stopped = make(chan struct{}, 1), make(chan struct{})
 	go p.run()
+}
+
+func (p *poller) query(w *Watch) (bool, error) {
+	p.polls.Add(1)
+	return p.device.active.Load().context.Query(w.Event)
 }
 
 // now is above zero.
@@ -94,6 +103,22 @@ func (d *Device) Watch(w *Watch) {
 	p.mu.Lock()
 	p.incoming = append(p.incoming, w)
 	p.notifyAndUnlock()
+}
+
+// Spin waits a moment for w on the calling goroutine, which keeps the device from closing by other means. If w has
+// not ended well by then, it is for the poller.
+func (d *Device) Spin(w *Watch) (took time.Duration, ended bool) {
+	const mostQueries = 1000 // in a synctest bubble, time stands still
+	start := d.poller.now()
+	for i := 0; i < mostQueries && !ended && took < w.Expect+ShortWork; i++ {
+		var err error
+		if ended, err = d.poller.query(w); err != nil {
+			return 0, false
+		}
+		took = d.poller.now() - start
+	}
+	w.Spent = took
+	return took, ended
 }
 
 // LongestWait returns for how long the oldest watched work has been pending.
@@ -169,12 +194,23 @@ func (p *poller) run() {
 			pause = 0
 		}
 		// A goroutine that Seen woke waits behind this one, and a sleep in the kernel keeps the processor.
-		if seen || pause > 0 || now-lastYield > yieldEvery {
+		if seen || pause > 0 || now-lastYield > yieldEvery || p.aboutToEnd(lastYield) {
 			runtime.Gosched()
 			lastYield = p.now()
 		}
 		p.pauser.Pause(pause)
 	}
+}
+
+// aboutToEnd reports whether the only watch has become due since the last yield. Waking a receiver makes Go wake an idle
+// thread too, which takes microseconds. A yield does the same, while the device is still at work, and then Go need not.
+func (p *poller) aboutToEnd(lastYield time.Duration) bool {
+	if len(p.lanes) != 1 {
+		return false
+	}
+	w := p.lanes[0].watches[0]
+	due := w.since + w.Expect - yieldAhead
+	return lastYield < due && due < p.now()
 }
 
 // park waits for news.
@@ -198,7 +234,7 @@ func (p *poller) admit(now time.Duration) (stopping bool) {
 	p.mu.Unlock()
 
 	for _, w := range batch {
-		w.since, w.failures, w.err = now, 0, nil
+		w.since, w.failures, w.err = max(now-w.Spent, 1), 0, nil
 		l := cmp.Or(w.Lane, &w.own)
 		if len(l.watches) == 0 {
 			p.lanes, l.moved = append(p.lanes, l), now
@@ -219,18 +255,20 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 	pause = forever
 	behind := p.seen >= behindFrom
 	p.seen = 0
-	var oldest time.Duration
+	var oldest, runnerUp time.Duration
 	kept := p.lanes[:0]
 	for _, l := range p.lanes {
 		if w := p.advance(l, now, behind, last); w != nil {
 			pause, kept = min(pause, p.patience(l, now)), append(kept, l)
 			if oldest == 0 || w.since < oldest {
-				oldest = w.since
+				oldest, runnerUp = w.since, oldest
+			} else if runnerUp == 0 || w.since < runnerUp {
+				runnerUp = w.since
 			}
 		}
 	}
 	clear(p.lanes[len(kept):])
-	p.lanes = kept
+	p.lanes, p.runnerUp = kept, runnerUp
 	if p.oldest.Load() != int64(oldest) {
 		p.oldest.Store(int64(oldest))
 	}
@@ -244,7 +282,7 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 func (p *poller) advance(l *Lane, now time.Duration, behind, last bool) *Watch {
 	vouched := false
 	if n := len(l.watches); behind && n > 1 {
-		vouched, _ = p.device.active.Load().context.Query(l.watches[n-1].Event) // an error comes up again below
+		vouched, _ = p.query(l.watches[n-1]) // an error comes up again below
 	}
 	for more := true; more; {
 		w := l.watches[0]
@@ -256,6 +294,7 @@ func (p *poller) advance(l *Lane, now time.Duration, behind, last bool) *Watch {
 		}
 		l.moved, more = now, l.pop() // after Seen, w and the lane in it are the owner's again
 		w.took = now - w.since
+		p.oldest.CompareAndSwap(int64(w.since), int64(p.runnerUp)) // for Seen, which may ask
 		if p.seen++; !behind {
 			w.Owner.Seen(w, w.took, w.err)
 		} else if p.batch = append(p.batch, w); len(p.batch) == behindFrom {
@@ -323,7 +362,7 @@ func (p *poller) ended(w *Watch, vouched bool) bool {
 		return true
 	}
 	d := p.device
-	ready, err := d.active.Load().context.Query(w.Event)
+	ready, err := p.query(w)
 	if err == nil {
 		w.failures = 0
 		return ready

@@ -124,6 +124,7 @@ func (a *Allocation) FreeAfter(c driver.Calls, s *Stream) {
 		return
 	}
 	d.resources.remove(a)
+	a.account(-1)
 	d.trimLater(m.Bytes)
 }
 

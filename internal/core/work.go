@@ -51,7 +51,7 @@ func NewPrefetch(u Use, to *Device) (Work, error) {
 		if to.platform != u.Allocation().device.platform {
 			return Work{}, errOtherPlatform
 		}
-		w.Op.To = int16(to.id)
+		w.Op.To = int8(to.id)
 	}
 	if u.bytes == 0 {
 		w.Op.Kind = driver.OpNone
@@ -124,7 +124,7 @@ func (d *Device) Bind(w *Work) (driver.Op, error) {
 		if err := f.fit(d, op.Launch); err != nil {
 			return op, fmt.Errorf("kernel %q: %w", w.Kernel.Name, err)
 		}
-		op.Func = f.handle
+		op.Func, op.Early = f.Handle, f.MayStartEarly && w.Kernel.Programmatic
 	case d.Crosses(w):
 		return d.bindCrossing(op, w.Uses[0].Allocation(), w.Uses[1].Allocation())
 	}

@@ -127,8 +127,8 @@ func (f *flattener) link(from, to int32) {
 // flatten numbers g's tasks, places its sub-graphs, and adds the edges that Then implies.
 func (f *flattener) flatten(g *nested) {
 	children := f.graphs[g.firstChild:]
-	barrier := g.entry // what the current stage follows
-	var loose []int32  // the ends of the steps since
+	barrier := g.entry                        // what the current stage follows
+	loose := make([]int32, 0, len(g.entries)) // the ends of the steps since
 	next := g.first
 	for entries := g.entries; len(entries) > 0; {
 		count := 1
@@ -223,6 +223,11 @@ func (m *TaskMistake) Unwrap() error { return m.Err }
 
 // addNamedEdges adds the edges of After.
 func (f *flattener) addNamedEdges() (err error) {
+	edges := 0
+	for _, t := range f.Tasks {
+		edges += len(t.spec.After)
+	}
+	f.written.Edges = slices.Grow(f.written.Edges, edges)
 	known := make(map[*Graph]*nested, len(f.graphs))
 	for i := range f.graphs {
 		known[f.graphs[i].Graph] = &f.graphs[i]
@@ -233,8 +238,12 @@ func (f *flattener) addNamedEdges() (err error) {
 			return fmt.Errorf("a graph's After: %w", err)
 		}
 	}
+	parent := &f.graphs[0]
 	for i, t := range f.Tasks {
-		if f.written.Tasks[i].Named, err = f.follow(t.spec.After, int32(i), known[t.parent].named, known); err != nil {
+		if parent.Graph != t.parent {
+			parent = known[t.parent]
+		}
+		if f.written.Tasks[i].Named, err = f.follow(t.spec.After, int32(i), parent.named, known); err != nil {
 			return &TaskMistake{t.spec.Name, err}
 		}
 	}
@@ -245,7 +254,8 @@ func (f *flattener) addNamedEdges() (err error) {
 func (f *flattener) follow(steps []Step, node int32, named plan.Range, known map[*Graph]*nested) (plan.Range, error) {
 	for _, s := range steps {
 		from, inside := f.Index(s.Task)
-		if g := known[s.Graph]; g != nil {
+		if s.Graph != nil && known[s.Graph] != nil {
+			g := known[s.Graph]
 			if from, inside = g.exit, true; g.size > named.Hi-named.Lo {
 				named = plan.Range{Lo: g.first, Hi: g.first + g.size}
 			}

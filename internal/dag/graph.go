@@ -3,6 +3,7 @@ package dag
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -71,6 +72,9 @@ func (g *Graph) add(method string, steps []Step, first, rest placement) {
 		}
 	}
 	g.change(method, func() {
+		if len(g.entries)+len(kept) > cap(g.entries) { // by more than append would
+			g.entries = slices.Grow(g.entries, len(g.entries)+len(kept))
+		}
 		for _, s := range kept {
 			g.entries, first = append(g.entries, entry{s, first}), rest
 		}

@@ -57,6 +57,9 @@ type Platform interface {
 	Simulated() bool
 	// Audited reports whether the back end takes an Op's Audit through its steps.
 	Audited() bool
+	// Profiled reports whether a tool listens for ranges. Range begins one, on no thread in particular.
+	Profiled() bool
+	Range(name string) (end func())
 	// Devices is never empty.
 	Devices() []Device
 	// Current returns the index of the calling thread's current device, or -1.
@@ -239,14 +242,21 @@ type MemoryCalls interface {
 // CodeCalls load kernels and build replayable graphs. All of them may stall behind a running kernel.
 type CodeCalls interface {
 	LoadModule(code Code) (Module, error)
-	// Function finds a kernel. params holds its parameters' sizes, and is nil if they are unknown.
-	Function(m Module, name string) (f Func, params []int, err error)
+	Function(m Module, name string) (Function, error)
 	// AllowShared raises the dynamic shared memory that f may be launched with.
 	AllowShared(f Func, bytes int) error
 	UnloadModule(m Module) error
 	// NewGraph sets each node's Handle, which stays valid if the node is Updatable.
 	NewGraph(nodes []GraphNode) (Graph, error)
 	DestroyGraph(g Graph) error
+}
+
+// Function is a kernel of a loaded module.
+type Function struct {
+	Handle Func
+	Params []int // their sizes; nil if they are unknown
+	// MayStartEarly is set if its code can wait for the kernel ahead of it.
+	MayStartEarly bool
 }
 
 // Code is what a module is made from: an image if there is one, else CUDA C++.

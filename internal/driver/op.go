@@ -23,7 +23,8 @@ const (
 type Op struct {
 	Kind     OpKind
 	Width    uint8 // 1, 2 or 4: how many bytes of Value repeat
-	To       int16 // a device's index, or OnHost
+	To       int8  // a device's index, or OnHost
+	Early    bool  // a launch may start before the kernel ahead of it has ended
 	Value    uint32
 	Func     Func
 	Launch   *Launch
@@ -58,8 +59,9 @@ const (
 
 // Arg describes one kernel argument.
 type Arg struct {
-	Span   int   // a buffer's length in bytes
-	Size   int32 // the parameter's size in bytes
+	Word   uint64 // its bytes, if they fit
+	Span   int    // a buffer's length in bytes
+	Size   int32  // the parameter's size in bytes
 	Buffer bool
 	Mode   Mode
 }

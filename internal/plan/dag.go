@@ -4,7 +4,10 @@
 // Lower gives a segment the shape of a CUDA Graph. All take time and memory near-linear in the graph.
 package plan
 
-import "slices"
+import (
+	"slices"
+	"sync"
+)
 
 // None stands for no task, node or port.
 const None = -1
@@ -82,7 +85,8 @@ func (g *DAG) simplify(spare int) *DAG {
 	}
 
 	out := newDAG(len(g.Task), len(g.preds))
-	reducer := newReducer(g.Len())
+	reducer := newReducer(g)
+	defer reducers.Put(reducer)
 	// A node stands for width nodes of out. If that is one, it is renamed; else they are found by descent.
 	renamed, width := make([]int32, g.Len()), make([]int32, g.Len())
 	var preds, stack []int32
@@ -125,15 +129,31 @@ type reducer struct {
 	sets  []uint64 // a ring of nodes, each with a ring of words
 }
 
-func newReducer(nodes int32) *reducer {
-	words := min(nodes/64, windowWords) + 1
-	return &reducer{words: words, sets: make([]uint64, int(min(nodes, 64*words)*words))}
+// reducers saves small graphs from clearing more memory than they have themselves.
+var reducers = sync.Pool{New: func() any { return new(reducer) }}
+
+// newReducer returns one that does nothing if no node has two predecessors.
+func newReducer(g *DAG) *reducer {
+	r := reducers.Get().(*reducer)
+	r.words = 0
+	for n := range g.Len() {
+		if len(g.Preds(n)) > 1 {
+			r.words = min(g.Len()/64, windowWords) + 1
+			break
+		}
+	}
+	size := int(min(g.Len(), 64*r.words) * r.words)
+	r.sets = slices.Grow(r.sets[:0], size)[:size]
+	return r
 }
 
 func (r *reducer) set(node int32) []uint64 { return r.sets[node%(64*r.words)*r.words:][:r.words] }
 
 // reduce takes the next node's sorted predecessors, and returns those that no other implies.
 func (r *reducer) reduce(node int32, preds []int32) []int32 {
+	if r.words == 0 {
+		return preds
+	}
 	ancestors := r.set(node)
 	clear(ancestors)
 	oldest := max(node/64-r.words+1, 0) // the first word in the window

@@ -75,8 +75,8 @@ func (l *layout) place(index int32, waits []Edge) []Edge {
 	if tail := l.tails[node.Lane]; tail != None {
 		copy(clock, l.clock(tail))
 	}
-	for _, p := range slices.Backward(node.After) { // a later one may cover an earlier
-		if clock[l.nodes[p].Lane] <= p {
+	for i := len(node.After) - 1; i >= 0; i-- { // a later one may cover an earlier
+		if p := node.After[i]; clock[l.nodes[p].Lane] <= p {
 			waits = append(waits, Edge{p, index})
 			merge(clock, l.clock(p))
 		}
@@ -106,7 +106,7 @@ func (s *scheduler) assignLanes(segment *Segment, lanes int) {
 	if slices.ContainsFunc(segment.Nodes, func(n Node) bool { return n.Urgent }) {
 		l.room = [2]int{lanes - UrgentShare(lanes), UrgentShare(lanes)}
 	}
-	var waits []Edge
+	waits := make([]Edge, 0, count)
 	for i := range segment.Nodes {
 		segment.Nodes[i].Urgent = segment.Nodes[i].Urgent && lanes > 1
 		waits = l.place(int32(i), waits)
@@ -134,7 +134,7 @@ func (s *Segment) emit(waits []Edge) {
 	s.Steps = make([]Step, 0, len(s.Nodes)+2*len(waits)+len(s.Ports))
 	for i, node := range s.Nodes {
 		lane := node.Lane
-		step := func(kind StepKind, index int32) { s.Steps = append(s.Steps, Step{kind, lane, index}) }
+		step := func(kind StepKind, index int32) { s.Steps = append(s.Steps, Step{kind, lane, int32(i), index}) }
 		for _, port := range node.Needs {
 			if waited[port]&(1<<lane) == 0 {
 				waited[port] |= 1 << lane

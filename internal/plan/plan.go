@@ -87,6 +87,7 @@ type Port struct {
 type Step struct {
 	Kind  StepKind
 	Lane  uint8
+	Node  int32 // that it runs, or that it records or waits for
 	Index int32
 }
 

@@ -224,6 +224,14 @@ func checkSegment(t *testing.T, p *plan.Plan, s *plan.Segment, run *replay, ance
 		}
 		return l.Items[item].Task
 	}
+	lanes := 1 + len(s.Nodes)%4
+	narrow := l.OnLanes(lanes)
+	require.LessOrEqual(t, narrow.Width(), lanes)
+	for node, got := range ancestorsIn(narrow.Graph, taskOf) {
+		if task := taskOf(narrow.Graph.Task[node]); task != plan.None {
+			require.True(t, subset(want[task], got))
+		}
+	}
 	chains := slices.Repeat([]set{union()}, l.Chains)
 	for node, got := range ancestorsIn(l.Graph, taskOf) {
 		item := l.Graph.Task[node]

@@ -41,7 +41,8 @@ func (e *ConflictError) Error() string {
 	return fmt.Sprintf("tasks %d and %d conflict", e.First, e.Second)
 }
 
-// Resolve sorts the tasks by their edges, earliest added first, and orders conflicting tasks that way.
+// Resolve sorts the tasks by their edges, earliest added first, and orders conflicting tasks that way. It may
+// shorten their Uses.
 func Resolve(w *Written) (*DAG, error) {
 	preds := newAdjacency(w.Nodes, w.Edges, backward)
 	order, err := sortWritten(w, preds)
@@ -167,6 +168,10 @@ func (r *resolver) join(a, b int32) int32 {
 // addTask adds a task after the given nodes, and after the earlier tasks that it conflicts with.
 func (r *resolver) addTask(task int32, after []int32) (node int32, scratch []int32, err error) {
 	t := &r.tasks[task]
+	own := span{task, task, t.Mirror, t.Mirror}
+	if len(t.Uses) == 0 {
+		return r.add(task, own, after...), after, nil
+	}
 	pending := r.uses.conflicts(t.Uses, r.conflicts[:0])
 	r.siblings = r.siblings[:0]
 	for len(pending) > 0 {
@@ -183,7 +188,7 @@ func (r *resolver) addTask(task int32, after []int32) (node int32, scratch []int
 		}
 	}
 	r.conflicts = pending
-	node = r.add(task, span{task, task, t.Mirror, t.Mirror}, after...)
+	node = r.add(task, own, after...)
 	for _, sibling := range r.siblings {
 		if !r.search.follows(r.dag, node, sibling) {
 			other := r.dag.Task[sibling]

@@ -16,6 +16,9 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 		linked:   map[Edge]struct{}{},
 		gates:    newGates(),
 	}
+	if !slices.ContainsFunc(tasks, func(t Placed) bool { return t.Device == None || t.Device != tasks[0].Device || t.Alone || t.Apart }) {
+		s.room, s.arena = int(g.Len()), make([]int32, 0, len(g.preds))
+	}
 	joins := map[int32][]Ref{} // what each join stands for
 	var preds []Ref
 	for n := range g.Len() {
@@ -60,6 +63,7 @@ type scheduler struct {
 	portEdges []Edge
 	linked    map[Edge]struct{} // the unitEdges that lead to segments
 	arena     []int32
+	room      int // for the nodes of the first segment, if that is likely to have them all
 }
 
 // segmentKey is what the nodes of a segment share. Within a gate, the level rises whenever an edge changes
@@ -205,6 +209,7 @@ func (s *scheduler) segmentFor(with company, preds []Ref) *Segment {
 		index = int32(len(s.keys))
 		s.segments[key], s.keys = index, append(s.keys, key)
 		s.plan.Segments = append(s.plan.Segments, &Segment{Unit: s.addUnit(Unit{Segment: index, Task: None}), Device: with.device})
+		s.plan.Segments[index].Nodes, s.room = make([]Node, 0, s.room), 0
 	}
 	return s.plan.Segments[index]
 }

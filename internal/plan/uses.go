@@ -48,20 +48,57 @@ func (p place) halves() (left, right place) {
 
 func (p place) leaf() bool { return p.hi-p.lo == 1 }
 
+// newUseTree also drops the uses that conflict with no other, such as all of those of a buffer that is only read.
 func newUseTree(tasks []Declared, join func(a, b int32) int32) *useTree {
 	t := &useTree{join: join}
-	var last Use
+	var distinct []Use // nearly
 	for i := range tasks {
 		for _, u := range tasks[i].Uses {
-			if u != last {
-				t.bounds, last = append(t.bounds, u.Lo, u.Hi), u
+			if !slices.Contains(distinct[max(len(distinct)-4, 0):], u) {
+				distinct = append(distinct, u)
 			}
 		}
+	}
+	t.bounds = make([]uintptr, 0, 2*len(distinct))
+	for _, u := range distinct {
+		t.bounds = append(t.bounds, u.Lo, u.Hi)
 	}
 	slices.Sort(t.bounds)
 	t.bounds = slices.Compact(t.bounds)
 	t.cells = make([]cell, 2*len(t.bounds))
+
+	contested := t.contested(distinct)
+	for i := range tasks {
+		tasks[i].Uses = slices.DeleteFunc(tasks[i].Uses, func(u Use) bool {
+			return u.Kind != Write && contested[t.index(u.Lo)] == contested[t.index(u.Hi)]
+		})
+	}
 	return t
+}
+
+func (t *useTree) index(bound uintptr) int {
+	i, _ := slices.BinarySearch(t.bounds, bound)
+	return i
+}
+
+// contested returns, for each bound, how many stretches below it are written, or used in two ways.
+func (t *useTree) contested(uses []Use) []int32 {
+	begin := make([][useKinds]int32, len(t.bounds)) // less those that end
+	for _, u := range uses {
+		begin[t.index(u.Lo)][u.Kind]++
+		begin[t.index(u.Hi)][u.Kind]--
+	}
+	below := make([]int32, len(t.bounds)+1)
+	var users [useKinds]int32
+	for i := range begin {
+		for kind := range users {
+			users[kind] += begin[i][kind]
+		}
+		if below[i+1] = below[i]; users[Write] > 0 || users[Read] > 0 && users[Atomic] > 0 {
+			below[i+1]++
+		}
+	}
+	return below
 }
 
 func (t *useTree) root() place { return place{0, 0, len(t.bounds) - 1} }

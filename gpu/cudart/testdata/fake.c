@@ -90,3 +90,10 @@ int fakeDigits(long a, long b, long c, long d, long e, long f, long g, long h, l
 	for (int x = 0; x < 14; x++) digits = digits * 4 + all[x] % 4;
 	return (uintptr_t)__builtin_frame_address(0) % 16 == 0 ? digits : -1;
 }
+
+// Built with NVTX, it is that library too, and prints its ranges.
+#ifdef NVTX
+#include <stdio.h>
+uint64_t nvtxRangeStartA(const char* name) { dprintf(1, "[%s", name); return 1ULL << 40; }
+void nvtxRangeEnd(uint64_t id) { dprintf(1, id == 1ULL << 40 ? "]" : "?"); }
+#endif

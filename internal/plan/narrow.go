@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+)
+
+func (l *Lowered) isWork(node int32) bool {
+	item := l.Graph.Task[node]
+	return item != None && l.Items[item].Task != None
+}
+
+// levels returns, for each node, how many tasks the longest path to it has before it.
+func (l *Lowered) levels() []int32 {
+	levels := make([]int32, l.Graph.Len())
+	for n := range l.Graph.Len() {
+		for _, p := range l.Graph.Preds(n) {
+			if l.isWork(p) {
+				levels[n] = max(levels[n], levels[p]+1)
+			} else {
+				levels[n] = max(levels[n], levels[p])
+			}
+		}
+	}
+	return levels
+}
+
+func (l *Lowered) depth() int32 { return slices.Max(append(l.levels(), 0)) }
+
+// Width returns the most tasks that lie at the same distance from the start.
+func (l *Lowered) Width() int {
+	widths := make([]int, l.Graph.Len()+1)
+	for n, level := range l.levels() {
+		if l.isWork(int32(n)) {
+			widths[level]++
+		}
+	}
+	return slices.Max(widths)
+}
+
+// OnLanes returns l with edges added, so that at most so many tasks run at once: each also follows the task that many
+// before it. The driver pays for every branch of a graph, and that can cost more than the branch's work.
+func (l *Lowered) OnLanes(lanes int) *Lowered {
+	order := make([]int32, l.Graph.Len())
+	for n := range order {
+		order[n] = int32(n)
+	}
+	asAdded, levels := l.inOrder(order, lanes), l.levels()
+	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(levels[a], levels[b]) })
+	// The order of adding is a little faster, unless it strings together what could run side by side.
+	if byLevel := l.inOrder(order, lanes); 2*asAdded.depth() > 3*byLevel.depth() {
+		return byLevel
+	}
+	return asAdded
+}
+
+func (l *Lowered) inOrder(order []int32, lanes int) *Lowered {
+	g := l.Graph
+	out, renamed := newDAG(len(g.Task), len(g.preds)+len(g.Task)), make([]int32, g.Len())
+	var after, tasks []int32
+	for _, n := range order {
+		after = after[:0]
+		for _, p := range g.Preds(n) {
+			after = append(after, renamed[p])
+		}
+		if l.isWork(n) {
+			if tasks = append(tasks, out.Len()); len(tasks) > lanes {
+				after = append(after, tasks[len(tasks)-1-lanes])
+			}
+		}
+		renamed[n] = out.add(g.Task[n], after...)
+	}
+	narrow := *l
+	narrow.Graph = out.simplify(directEdges)
+	return &narrow
+}

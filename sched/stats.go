@@ -1,0 +1,103 @@
+package sched
+
+import (
+	"context"
+	"time"
+
+	"github.com/braid/braid/internal/driver"
+)
+
+// RunInfo describes a run that has ended.
+type RunInfo struct {
+	// Context is Submit's, whose values can tell one kind of run from another.
+	Context context.Context
+	// Queued is the time from Submit to the run's start, or to its end if it never started. Ran is the rest.
+	Queued, Ran time.Duration
+	// Replays is how many CUDA Graphs it launched.
+	Replays int
+	Err     error
+}
+
+// Observe calls fn for each run that Submit has not refused, on a goroutine of its own, just before Done closes. fn
+// must not wait for runs. If it panics, the run is not affected.
+func Observe(fn func(RunInfo)) Option { return func(c *config) { c.observer = fn } }
+
+// reported reports whether anybody must hear of the run before it is done.
+func (r *Run) reported() bool {
+	return r.timing != nil || r.body == nil && r.scheduler.config.observer != nil
+}
+
+// report tells the trace and the observer of a run that has ended.
+func (r *Run) report(ended time.Time) {
+	if r.started.IsZero() {
+		r.started = ended
+	}
+	if r.timing != nil {
+		r.finishTiming(ended.Sub(r.started))
+	}
+	if observe := r.scheduler.config.observer; observe != nil && r.body == nil {
+		_ = protect("observer", func() error {
+			observe(RunInfo{r.ctx, r.started.Sub(r.submitted), ended.Sub(r.started), int(r.replays.Load()), r.err})
+			return nil
+		})
+	}
+}
+
+// Stats is a snapshot of a scheduler, for metrics. The bodies of If and While do not count as runs.
+type Stats struct {
+	// Queued runs wait for earlier ones, and Active ones have started.
+	Queued, Active int
+	// Succeeded and Failed count the runs that have ended, but not those that Submit refused.
+	Succeeded, Failed int64
+	// Replays counts the CUDA Graphs that those runs launched.
+	Replays int64
+	// Devices is indexed by ID.
+	Devices []DeviceStats
+}
+
+// DeviceStats is a snapshot of one device. Its streams are the scheduler's, and the rest is the whole platform's.
+type DeviceStats struct {
+	// BusyStreams have work that has not been seen to end.
+	Streams, BusyStreams int
+	// These are the bytes in buffers and scratch memory.
+	DeviceBytes, PinnedBytes, ManagedBytes int64
+	// SpareBytes is pinned and managed memory that has been freed, and is kept for reuse or until the device is idle.
+	SpareBytes int64
+	// Polls counts the queries of events.
+	Polls int64
+}
+
+// Stats returns a snapshot. It calls no device.
+func (s *Scheduler) Stats() Stats {
+	stats := Stats{Succeeded: s.succeeded.Load(), Failed: s.failed.Load(), Replays: s.replays.Load()}
+	for _, r := range s.liveRuns() {
+		switch {
+		case r.body != nil || r.Ready():
+		case r.isQueued():
+			stats.Queued++
+		default:
+			stats.Active++
+		}
+	}
+	for _, p := range s.pools {
+		u := p.device.Usage()
+		d := DeviceStats{
+			DeviceBytes: u.Bytes[driver.DeviceMemory], PinnedBytes: u.Bytes[driver.PinnedMemory], ManagedBytes: u.Bytes[driver.ManagedMemory],
+			SpareBytes: u.Spare, Polls: u.Polls,
+		}
+		d.Streams, d.BusyStreams = p.count()
+		stats.Devices = append(stats.Devices, d)
+	}
+	return stats
+}
+
+// count adds a run that has ended to the totals.
+func (s *Scheduler) count(r *Run) {
+	switch s.replays.Add(int64(r.replays.Load())); {
+	case r.body != nil:
+	case r.err == nil:
+		s.succeeded.Add(1)
+	default:
+		s.failed.Add(1)
+	}
+}
