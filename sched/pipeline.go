@@ -135,6 +135,9 @@ func (p *Pipeline[I, O]) addSlot(build func(*Slot[I, O]) (*graph.Graph, error)) 
 	return err
 }
 
+// Slots returns the number of slots, which is the most items that run at once.
+func (p *Pipeline[I, O]) Slots() int { return len(p.slots) }
+
 // Do waits for a free slot, runs an item in it, and returns the slot's Out.
 //
 // If ctx ends first, Do returns at once. The item's run is then cancelled, and its slot becomes free when the
