@@ -1,0 +1,114 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	headerRoom = 1024 // of a server's limit for a message, what is kept for the headers
+	maxChunk   = 128 << 10
+)
+
+// transferTimeout is the time for a first attempt to move an object: 16 MiB a second, and some to spare.
+func transferTimeout(size int) time.Duration {
+	return 5*time.Second + time.Duration(size>>24)*time.Second
+}
+
+// stow puts a body that is too large for a message in the object store. Even if that fails, m.object is then for
+// the caller to discard. When stop ends the upload is given up, and what is left of ctx serves to remove its chunks.
+func (q *queue) stow(ctx, stop context.Context, id jobID, m *message) error {
+	limit := int(q.nc.MaxPayload())
+	if len(m.body) <= max(limit-headerRoom, 0) {
+		return nil
+	}
+	m.object = id.String() + "." + rand.Text() // two tries of one job must not share it
+	err := q.retryWithin(ctx, transferTimeout(len(m.body)), func(ctx context.Context) error {
+		meta := jetstream.ObjectMeta{Name: m.object, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(maxChunk, limit/2))}}
+		_, err := q.objects.Put(ctx, meta, stoppable{stop, bytes.NewReader(m.body)})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("storing %d bytes: %w", len(m.body), err)
+	}
+	return nil
+}
+
+type stoppable struct {
+	stop context.Context
+	from io.Reader
+}
+
+func (s stoppable) Read(p []byte) (int, error) {
+	if err := s.stop.Err(); err != nil {
+		return 0, permanent{err}
+	}
+	return s.from.Read(p)
+}
+
+// load checks the size of a message's body, and reads it from the object store if it is there.
+func (q *queue) load(ctx context.Context, m *message) error {
+	limit := q.maxBytes
+	if m.encoding == encodingFailure {
+		limit = maxFailureBytes
+	}
+	if m.object == "" {
+		return checkSize(uint64(len(m.body)), limit)
+	}
+	var info *jetstream.ObjectInfo
+	misses := 0
+	err := q.retry(ctx, func(ctx context.Context) (err error) {
+		if info, err = q.objects.GetInfo(ctx, m.object); errors.Is(err, jetstream.ErrObjectNotFound) {
+			if misses++; q.replicas == 1 || misses > 50 { // a replica that lags may have answered
+				return permanent{fmt.Errorf("%w: its object %s is missing", ErrMalformed, m.object)}
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := checkSize(info.Size, limit); err != nil {
+		return err
+	}
+	m.body = make([]byte, info.Size)
+	return q.retryWithin(ctx, transferTimeout(len(m.body)), func(ctx context.Context) error {
+		object, err := q.objects.Get(ctx, m.object)
+		if err != nil {
+			return err
+		}
+		defer object.Close()
+		if _, err := io.ReadFull(object, m.body); err != nil || len(m.body) == 0 {
+			return err
+		}
+		// The digest is checked on reaching the end.
+		if _, err := object.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+			return errors.Join(fmt.Errorf("the object %s is damaged", m.object), err)
+		}
+		return nil
+	})
+}
+
+// discard deletes an object if it can. MaxAge takes the rest.
+func (q *queue) discard(ctx context.Context, object string) {
+	if object == "" {
+		return
+	}
+	misses := 0
+	_ = q.retry(ctx, func(ctx context.Context) error {
+		err := q.objects.Delete(ctx, object)
+		if errors.Is(err, jetstream.ErrObjectNotFound) {
+			if misses++; q.replicas == 1 || misses > 3 {
+				return nil
+			}
+		}
+		return err
+	})
+}
