@@ -48,7 +48,7 @@ func (s *session) measureShape(ctx context.Context, nodes shape, r *shapeResult)
 		if err != nil {
 			return err
 		}
-		const turn = 15 * time.Millisecond
+		const turn = 30 * time.Millisecond
 		replays, err := s.race(ctx, int(turn/each)+1, s.cpp("graph"), s.cpp("taskflow"), timed(w.run))
 		if err != nil {
 			return err
@@ -60,7 +60,7 @@ func (s *session) measureShape(ctx context.Context, nodes shape, r *shapeResult)
 		if m := regexp.MustCompile(`replayed on (\d+) lanes`).FindStringSubmatch(plan.DOT()); m != nil {
 			r.lanes = m[1]
 		}
-		firsts, err := s.race(ctx, int(2*turn/max(each, 4*time.Millisecond))+1, s.cpp("streams"), timed(w.runAnew))
+		firsts, err := s.race(ctx, int(turn/max(each, 4*time.Millisecond))+1, s.cpp("streams"), timed(w.runAnew))
 		if err == nil {
 			r.graph, r.taskflow, r.replay = replays[0].median(), replays[1].median(), replays[2].median()
 			r.streams, r.first = firsts[0].median(), firsts[1].median()

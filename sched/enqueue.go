@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
@@ -79,6 +80,8 @@ type enqueuer struct {
 	// short, to wait for it with no switch to the poller and back.
 	patient bool
 	kept    *core.Watch
+	// launched is when a large CUDA Graph's launch began. The device works during that call, whose length varies.
+	launched time.Time
 }
 
 // enqueue returns ErrSkipped itself if the run stopped meanwhile, and with any other error the task at fault.
@@ -234,6 +237,9 @@ func (e *enqueuer) replay(timed bool) error {
 			return err
 		}
 	}
+	if !e.segment.brief {
+		e.launched = time.Now()
+	}
 	if err := e.calls.LaunchGraph(stream.Handle(), l.graph); err != nil {
 		return err
 	}
@@ -271,6 +277,9 @@ func (e *enqueuer) publish(port int32, mark core.Mark, poll bool) {
 
 func (e *enqueuer) watch(w *core.Watch, tag int32, took *estimate) {
 	w.Owner, w.Tag, w.Expect, w.Spent = (*runWatcher)(e.run), tag, took.expect(), 0
+	if !e.launched.IsZero() {
+		w.Spent = time.Since(e.launched)
+	}
 	if e.flight.added++; e.flight.added == 1 && e.patient && 0 < w.Expect && w.Expect < core.ShortWork {
 		e.kept = w
 		return

@@ -13,7 +13,7 @@ import (
 // then on fewer and fewer lanes, with each layout timed on the device in the user's own runs. The fastest stays.
 
 // laneCounts are tried in this order. A step too far is then at most twice as slow as the one before.
-var laneCounts = []int{128, 64, 32, 16, 8, 4}
+var laneCounts = []int{256, 128, 64, 32, 16, 8, 4}
 
 // No layout saves more than about a microsecond a task, so a segment that takes longer than this for each is left alone.
 var tunableTask = 10 * time.Microsecond

@@ -29,7 +29,7 @@ func pauseFor(age, expect time.Duration) time.Duration {
 		return min(early, max(age/2, 2*oversleep), longestPause)
 	}
 	late := age - expect
-	if late < spinFor {
+	if late < spinFor+min(expect/16, time.Millisecond) {
 		return 0
 	}
 	return min(max(late/16, shortestPause), longestPause)

@@ -109,7 +109,7 @@ func (d *Device) Watch(w *Watch) {
 // not ended well by then, it is for the poller.
 func (d *Device) Spin(w *Watch) (took time.Duration, ended bool) {
 	const mostQueries = 1000 // in a synctest bubble, time stands still
-	start := d.poller.now()
+	start := d.poller.now() - w.Spent
 	for i := 0; i < mostQueries && !ended && took < w.Expect+ShortWork; i++ {
 		var err error
 		if ended, err = d.poller.query(w); err != nil {

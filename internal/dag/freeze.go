@@ -32,9 +32,7 @@ func (f *Frozen) Index(t *Task) (int32, bool) {
 	if t == nil {
 		return 0, false
 	}
-	t.mu.Lock()
-	i := t.index
-	t.mu.Unlock()
+	i := t.index.Load()
 	return i, int(i) < len(f.Tasks) && f.Tasks[i] == t
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/braid/braid/internal/core"
 )
@@ -45,7 +46,7 @@ type Task struct {
 	spec   Spec
 	parent *Graph
 	within *Task // the one whose body it lies in
-	index  int32
+	index  atomic.Int32
 	made   bool // by NewTask
 	frozen bool
 }
@@ -114,5 +115,6 @@ func (t *Task) adopt(parent *Graph) error {
 func (t *Task) freeze(index int32, within *Task) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.frozen, t.index, t.within = true, index, within
+	t.frozen, t.within = true, within
+	t.index.Store(index)
 }
