@@ -33,7 +33,7 @@ linters:
     rules:
       # What is deferred there only reads, or is released again by the platform's Close.
       - linters: [errcheck]
-        source: 'defer \w+\.(Close|Free)\(\)'
+        source: 'defer [\w.]+\.(Close|Free)\(\)'
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -111,7 +111,7 @@ func keepCoresBusy() (stop func()) {
 	var hogs sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		hogs.Go(func() {
-			for !stopped.Load() { //nolint:staticcheck // spinning is its purpose
+			for !stopped.Load() {
 			}
 		})
 	}
@@ -150,7 +150,7 @@ func measureHostChain(ctx context.Context, s *session, name string) (_ []string,
 	}
 	defer func() { err = errors.Join(err, scheduler.Close()) }()
 	count, g := 0, graph.New()
-	step := func(context.Context) error { count++; return nil }
+	step := func(ctx context.Context) error { count++; return ctx.Err() }
 	for range tasks {
 		g.Then(graph.Host("step", step))
 	}

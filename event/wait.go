@@ -46,6 +46,7 @@ func WaitAny[R Result](ctx context.Context, results ...R) (int, error) {
 	if err := checkResults(results); err != nil {
 		return -1, err
 	}
+	defer core.Lend(ctx)()
 	cases := make([]reflect.SelectCase, len(results)+1)
 	for i, r := range results {
 		if isDone(r) {
@@ -56,7 +57,6 @@ func WaitAny[R Result](ctx context.Context, results ...R) (int, error) {
 	if err := refusal(ctx, results); err != nil {
 		return -1, err
 	}
-	defer core.Lend(ctx)()
 	cases[len(results)] = reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())}
 	if i, _, _ := reflect.Select(cases); i < len(results) {
 		return i, results[i].Err()

@@ -35,7 +35,7 @@ func Wait(name string, w Waiter) *Task {
 	if core.IsNil(w) {
 		return Invalid(name, errors.New("what it waits for is nil"))
 	}
-	return (*Task)(dag.NewTask(dag.Spec{Name: name, Host: w.Wait, OnlyWaits: true}))
+	return Host(name, w.Wait)
 }
 
 // Receive returns a host task that receives from c on every run, and stores the value in *into, which is a declared

@@ -31,15 +31,32 @@ func (r *Run) finding() error {
 	return nil
 }
 
-// runAudited carries out a host task or a large transfer, unless it conflicts with another run.
-func (r *Run) runAudited(ctx context.Context, task int32) error {
+// runAudited carries out a host task or a large transfer, and fails it if it conflicts with another run.
+func (r *Run) runAudited(ctx context.Context, task int32) (err error) {
 	t := &r.binding.tasks[task]
 	w := r.binding.auditOf(t, &core.Work{Uses: append(t.Work.Uses[:len(t.Work.Uses):len(t.Work.Uses)], t.Uses...)})
 	w.OnHost = t.role == hostFunc
 	w.Queue()
-	defer w.End()
+	defer func() { // also if it panics
+		if w.End(); err == nil {
+			err = r.finding()
+		}
+	}()
 	if !w.Begin() {
-		return r.finding()
+		return nil
 	}
-	return r.runOnHost(ctx, task)
+	return r.runOnHost(waitNoter{ctx, w}, task)
+}
+
+// waitNoter is a host task's context. Each of Braid's waits asks it for a lender.
+type waitNoter struct {
+	context.Context
+	work *audit.Work
+}
+
+func (c waitNoter) Value(key any) any {
+	if key == (core.LenderKey{}) {
+		c.work.Waited.Store(true)
+	}
+	return c.Context.Value(key)
 }

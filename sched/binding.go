@@ -102,11 +102,7 @@ func (s *Scheduler) bind(g *dag.Frozen) (*binding, error) {
 	if s.isClosed() {
 		return nil, errClosed
 	}
-	var checks *audit.Graph
-	if s.platform.Audited() {
-		checks = new(audit.Graph)
-	}
-	b := s.newBinding(g, checks)
+	b := s.newBinding(g, s.platform.NewAudit())
 	if b.queue = &k.queue; b.err == nil {
 		b.held = b.allMemory()
 	}

@@ -52,7 +52,7 @@ func TestWhatCannotBeCapturedStaysOnStreams(t *testing.T) {
 			"upload":           func(on *gpu.Stream) error { return gpu.Upload(on, y, []uint32{1}) },
 			"wait":             func(on *gpu.Stream) error { return on.Synchronize(t.Context()) },
 			"event":            e.Record,
-			"an ignored error": func(on *gpu.Stream) error { _ = e.Record(on); return nil },
+			"an ignored error": func(on *gpu.Stream) error { _ = e.Record(on); return d.Err() },
 			"work on opening":  func(on *gpu.Stream) error { return initial.With(on, func(int) error { return nil }) },
 		} {
 			calls := 0

@@ -51,7 +51,6 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 		s.pool.enqueued()
 	}
 	if err != nil {
-		e.handOver()
 		r.abort(index, task, err)
 		return ready, true
 	}
@@ -64,7 +63,7 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 		if took, ended := s.pool.device.Spin(e.kept); ended {
 			return r.seen(e.kept, took, nil, ready), true
 		}
-		e.handOver()
+		s.pool.device.Watch(e.kept)
 	}
 	return ready, true
 }
@@ -77,9 +76,9 @@ type enqueuer struct {
 	flight  *flight
 	calls   driver.Calls
 	// patient is set if the goroutine has nothing else to do. It then keeps the segment's only watch, if that is
-	// short, to wait for it with no switch to the poller and back.
-	patient bool
-	kept    *core.Watch
+	// short and comes with the last call, to wait for it with no switch to the poller and back.
+	patient, last bool
+	kept          *core.Watch
 	// launched is when a large CUDA Graph's launch began. The device works during that call, whose length varies.
 	launched time.Time
 }
@@ -112,8 +111,8 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 		}
 		defer d.Events(false).Return(f.slots...)
 	}
-	for _, step := range s.Steps {
-		if step.Kind != plan.RunNode {
+	for i, step := range s.Steps {
+		if e.last = i == len(s.Steps)-1; step.Kind != plan.RunNode {
 			if err := e.order(step); err != nil {
 				return plan.None, d.Check(err)
 			}
@@ -262,7 +261,7 @@ func (e *enqueuer) replay(timed bool) error {
 	if l.last != plan.None {
 		e.publish(l.last, mark, false)
 	}
-	f.end.Mark = mark
+	f.end.Mark, e.last = mark, true
 	e.watch(&f.end, ^e.index, &e.segment.end)
 	return nil
 }
@@ -280,19 +279,10 @@ func (e *enqueuer) watch(w *core.Watch, tag int32, took *estimate) {
 	if !e.launched.IsZero() {
 		w.Spent = time.Since(e.launched)
 	}
-	if e.flight.added++; e.flight.added == 1 && e.patient && 0 < w.Expect && w.Expect < core.ShortWork {
+	if e.flight.added++; e.flight.added == 1 && e.last && e.patient && 0 < w.Expect && w.Expect < core.ShortWork {
 		e.kept = w
-		return
-	}
-	e.handOver()
-	e.segment.pool.device.Watch(w)
-}
-
-// handOver gives the poller the watch that was kept, if any.
-func (e *enqueuer) handOver() {
-	if e.kept != nil {
-		e.segment.pool.device.Watch(e.kept)
-		e.kept = nil
+	} else {
+		e.segment.pool.device.Watch(w)
 	}
 }
 

@@ -99,3 +99,51 @@ func ExampleNewPipeline() {
 	fmt.Println(batcher.Do(context.Background(), 12))
 	// Output: 144 <nil>
 }
+
+// Late chooses a task's lengths on each run, and scratch memory is as large as that run needs.
+func Example_late() {
+	p := must(gpu.Open(gpu.Auto()))
+	defer p.Close()
+	s := must(sched.New(p))
+
+	var in, out []int32
+	scratch := graph.NewScratch[int32](p.Devices()[0])
+	g := graph.New().Add(
+		graph.Late("upload", func(ctx context.Context) (*graph.Task, error) {
+			x, err := scratch.Alloc(ctx, len(in))
+			return graph.Upload(x, in), err
+		}).Uses(gpu.Out(scratch)),
+		graph.Late("download", func(ctx context.Context) (*graph.Task, error) {
+			x, err := scratch.Buffer(ctx)
+			out = make([]int32, x.Len())
+			return graph.Download(out, x), err
+		}).Uses(gpu.In(scratch)),
+	)
+	for _, in = range [][]int32{{1}, {2, 3, 4}} {
+		err := s.Run(context.Background(), g)
+		fmt.Println(out, err)
+	}
+	// Output:
+	// [1] <nil>
+	// [2 3 4] <nil>
+}
+
+// A trace says when each task ran, and which of them the run had to wait for.
+func ExampleWithTrace() {
+	p := must(gpu.Open(gpu.Auto()))
+	defer p.Close()
+	s, x := must(sched.New(p)), must(gpu.Alloc[float32](p.Devices()[0], 1024))
+	g := graph.New().Then(graph.Fill(x, 1)).Then(graph.Download(make([]float32, 1024), x))
+
+	var trace sched.Trace
+	err := s.Run(sched.WithTrace(context.Background(), &trace), g)
+	run := trace.Runs()[0]
+	for _, i := range run.CriticalPath {
+		fmt.Println(run.Tasks[i].Task, "on device", run.Tasks[i].Device)
+	}
+	fmt.Println(err)
+	// Output:
+	// fill on device 0
+	// download on device 0
+	// <nil>
+}

@@ -216,7 +216,7 @@ func (r *Run) runChecked(ctx context.Context, task int32) error {
 		ctx, end = r.annotate(ctx, task)
 		defer end()
 	}
-	if t := &r.binding.tasks[task]; r.binding.audit != nil && t.role != hostControl && !t.OnlyWaits && len(t.Uses)+len(t.Work.Uses) > 0 {
+	if t := &r.binding.tasks[task]; r.binding.audit != nil && t.role != hostControl && len(t.Uses)+len(t.Work.Uses) > 0 {
 		return r.runAudited(ctx, task)
 	}
 	return r.runOnHost(ctx, task)

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -310,5 +311,28 @@ func TestAfterOrdersRunsAndSkipsOnFailure(t *testing.T) {
 		require.ErrorIs(t, s.Run(t.Context(), count(), sched.After(bad)), sched.ErrSkipped)
 		require.ErrorContains(t, s.Run(t.Context(), count(), sched.After(nil)), "nil run")
 		assert.EqualValues(t, 1, ran.Load())
+	})
+}
+
+// A goroutine that would only wait may spin on a short watch itself, but not while it has more to enqueue.
+func TestAShortWatchedTaskIsSeenWhateverItsSegmentDoesNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := gputest.Sim(t)
+		s, short, next := newScheduler(t, p), spin("short", 10*time.Microsecond).Watch(), func() {}
+		g := graph.New().Then(short).Then(graph.GPU("closure", func(context.Context, *gpu.Stream) error { next(); return nil }))
+		for range 3 {
+			require.NoError(t, run(t, s, g))
+		}
+		next = func() { time.Sleep(time.Second); panic(errBoom) }
+		r, start := s.Submit(t.Context(), g), time.Now()
+		require.NoError(t, gputest.Await(t, r.Future(short)))
+		assert.Equal(t, 10*time.Microsecond, time.Since(start))
+		require.ErrorIs(t, gputest.Await(t, r), errBoom)
+	})
+}
+
+func TestAnEmptyGraphSucceeds(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
+		require.NoError(t, run(t, s, graph.New().Then().Then(graph.New(), graph.Group())))
 	})
 }

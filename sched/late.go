@@ -43,6 +43,7 @@ type choice struct {
 	transfer core.Transfer // that goes in chunks, and blocks
 
 	form     form
+	uses     []core.Use // which keeps their addresses from being reused
 	held     []*core.Allocation
 	spent    int // bytes of scratch memory that are done with behind it
 	stage    driver.Memory
@@ -92,7 +93,7 @@ func (e *enqueuer) choose(task int32, stream *core.Stream) *choice {
 	spec, err := chosen.Chosen()
 	if err == nil {
 		err = e.prepare(c, task, &spec)
-		c.op.Audit = e.run.binding.auditOf(t, &spec.Work)
+		c.uses, c.op.Audit = spec.Work.Uses, e.run.binding.auditOf(t, &spec.Work)
 	}
 	for _, a := range e.run.spentBy(task, false) {
 		c.spent += a.Bytes()

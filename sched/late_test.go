@@ -134,11 +134,11 @@ func TestBadChoices(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		x, y, other := gputest.Zeros(t, d, 8), gputest.Zeros(t, d, 8), gputest.Zeros(t, d, 8)
 		slice := make([]uint32, 8)
-		good := func() (*graph.Task, error) { return mix(x.Slice(1, 6), y, 0), nil }
+		just := func(t *graph.Task) func() (*graph.Task, error) { return func() (*graph.Task, error) { return t, nil } }
+		good := just(mix(x.Slice(1, 6), y, 0))
 		choose, before, after := good, add(x, 1), add(x, 1)
 		task := graph.Late("chooser", func(context.Context) (*graph.Task, error) { return choose() }).Uses(x.Slice(0, 4), x.Slice(4, 6), gpu.In(y), gpu.In(gpu.Mem(slice)))
 		g := graph.New().Then(before).Then(task).Then(after)
-		just := func(t *graph.Task) func() (*graph.Task, error) { return func() (*graph.Task, error) { return t, nil } }
 		bad := []struct {
 			choose func() (*graph.Task, error)
 			want   string

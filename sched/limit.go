@@ -8,8 +8,7 @@ import (
 	"github.com/braid/braid/internal/dag"
 )
 
-// hold is what a unit has claimed of its task's limits. It has all their places, or waits for one and has none, so
-// tasks never wait for each other in a circle.
+// hold is what a unit has claimed of its task's limits.
 type hold struct {
 	claims []dag.Claim
 	outer  *hold // of the nearest task with limits that the run came from
@@ -47,7 +46,10 @@ func (r *Run) claim(unit int32) bool {
 	}
 	for i := range h.claims {
 		if !h.claims[i].Acquire() {
-			h.release(i)
+			for j := range i {
+				h.claims[j].Park()
+			}
+			h.release(i + 1)
 			r.watchContext()
 			return false
 		}
@@ -58,7 +60,7 @@ func (r *Run) claim(unit int32) bool {
 func (r *Run) newHold(unit int32, t *dag.Spec) *hold {
 	h := &hold{claims: make([]dag.Claim, len(t.Limits)), outer: holdOf(r.ctx)}
 	for i, l := range t.Limits {
-		h.claims[i] = dag.Claim{Limit: l, Priority: t.Priority, Outer: h.outer.find(l), Granted: func() { go r.work(unit) }}
+		h.claims[i] = dag.Claim{Limit: l, Priority: t.Priority, Outer: h.outer.find(l), Nested: h.outer != nil, Granted: func() { go r.work(unit) }}
 	}
 	if r.progress.holds == nil {
 		r.progress.holds = map[int32]*hold{}
@@ -102,12 +104,10 @@ func (h *hold) Recall(giveUp <-chan struct{}) {
 	}
 }
 
-// release gives up all places, except for that of one claim.
-func (h *hold) release(except int) {
-	for i := range h.claims {
-		if i != except {
-			h.claims[i].Release()
-		}
+// release gives up the places of the claims from one on.
+func (h *hold) release(from int) {
+	for i := from; i < len(h.claims); i++ {
+		h.claims[i].Release()
 	}
 }
 
@@ -115,7 +115,7 @@ func (h *hold) release(except int) {
 func (r *Run) releaseClaims(unit int32) {
 	if h := r.progress.holds[unit]; h != nil {
 		delete(r.progress.holds, unit)
-		h.release(-1)
+		h.release(0)
 	}
 }
 

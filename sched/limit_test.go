@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -191,7 +192,7 @@ func TestUrgentTasksGetUrgentStreamsWithinThePoolsSize(t *testing.T) {
 	}, sched.Streams(4))
 }
 
-func TestATaskKeepsNoPlaceWhileItWaitsForAnother(t *testing.T) {
+func TestANestedTaskGetsAPlaceThatIsOnlyBeingKept(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
 		a, b, first := graph.NewLimit(1), graph.NewLimit(1), newBlocker(t)
 		outer := s.Submit(t.Context(), graph.Group(graph.If("if", times(1), graph.New().Then(first).Then(emptyKernel().Limit(a)), nil).Limit(b)))
@@ -227,5 +228,19 @@ func TestALenderNeverRunsBesideItsBorrower(t *testing.T) {
 			return nil
 		}).Limit(l))))
 		assert.EqualValues(t, 1, inside.most.Load())
+	})
+}
+
+func TestATaskWithTwoLimitsIsNotStarved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := gputest.Sim(t)
+		s, a, b := newScheduler(t, p), graph.NewLimit(1), graph.NewLimit(1)
+		for i, l := range []*graph.Limit{a, a, b, b} {
+			s.Submit(t.Context(), graph.Group(graph.While("load", times(100), graph.Group(sleep("busy", time.Second+time.Duration(i)).Limit(l)))))
+		}
+		synctest.Wait()
+		start := time.Now()
+		require.NoError(t, s.Run(t.Context(), graph.Group(emptyKernel().Limit(a).Limit(b))))
+		assert.Less(t, time.Since(start), 5*time.Second)
 	})
 }

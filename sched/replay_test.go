@@ -62,6 +62,7 @@ func TestAReplaySurvivesAllocationElsewhere(t *testing.T) {
 		got := make([]wide, 100)
 		g := graph.New().Add(graph.Fill(x, wide{1, 2, 3}), graph.Download(got, x))
 		runUntilReplayed(t, s, g)
+		before := s.Stats().Devices[0].DeviceBytes
 		for i := range 1000 {
 			scratch, err := gpu.Alloc[byte](d, 1+i*97)
 			require.NoError(t, err)
@@ -70,7 +71,9 @@ func TestAReplaySurvivesAllocationElsewhere(t *testing.T) {
 			require.NoError(t, scratch.Free())
 			require.NoError(t, r.Wait(t.Context()))
 			require.Equal(t, wide{1, 2, 3}, got[i%100])
+			require.Equal(t, before, s.Stats().Devices[0].DeviceBytes, "memory is flat")
 		}
+		require.NoError(t, x.Free())
 	})
 }
 

@@ -115,7 +115,7 @@ func TestTheTraceFileHasATrackForEachStreamAndRowsThatDoNotOverlap(t *testing.T)
 			TraceEvents []struct {
 				Name, Ph string
 				Pid, Tid int
-				Ts, Dur  float64 //nolint:revive // as in the file
+				Ts, Dur  float64
 				Args     struct {
 					Name     string
 					Critical bool

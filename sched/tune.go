@@ -34,6 +34,7 @@ type tuner struct {
 	written  layout
 
 	best, trial layout // trial is zero between trials
+	loser       layout // of the last run, whose other segments may still have waited on its events
 	previous    time.Duration
 	left        []int // of widths
 	runs        int   // of the trial, or since the last one
@@ -87,6 +88,8 @@ func (t *tuner) drop(l layout) {
 
 // choose sets the segment's CUDA Graph for this run, and reports whether to time it.
 func (t *tuner) choose() (timed bool) {
+	t.drop(t.loser)
+	t.loser = layout{}
 	switch {
 	case t.trial.lowered != nil:
 	case t.building:
@@ -168,7 +171,7 @@ func (t *tuner) judge(l layout) {
 	case l.took < t.best.took-t.best.took/50:
 		t.keep(l)
 	default:
-		if t.drop(l); t.previous > 0 && l.took > t.previous+t.previous/10 {
+		if t.loser = l; t.previous > 0 && l.took > t.previous+t.previous/10 {
 			t.left = nil
 		}
 	}

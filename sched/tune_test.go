@@ -119,3 +119,34 @@ func TestProgrammaticLaunchesKeepTheirOrder(t *testing.T) {
 		}
 	})
 }
+
+func TestALayoutThatLosesKeepsItsEventsUntilItsRunEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := gputest.Sim(t)
+		s, others, g := newScheduler(t, p), newScheduler(t, p, sched.Replay(false)), graph.New()
+		var takes time.Duration
+		slow := func() *graph.Task { return late(func() *graph.Task { return spin("slow", takes) }) }
+		borrower := graph.New().Then(slow()).Then(slow(), slow())
+		var last *graph.Task
+		for range 40 {
+			last = spin("wide", time.Microsecond)
+			g.Add(last)
+		}
+		var unrelated *sched.Run
+		host := do("host", func() {
+			takes = 0 // so that it counts as short, and borrows events from the same pool
+			assert.NoError(t, others.Run(t.Context(), borrower))
+			time.Sleep(time.Second)
+			takes = time.Hour
+			unrelated = others.Submit(t.Context(), borrower)
+			time.Sleep(time.Millisecond)
+		})
+		g.Add(host, emptyKernel().After(host, last))
+		for range 20 {
+			start := time.Now()
+			require.NoError(t, s.Run(t.Context(), g))
+			require.Less(t, time.Since(start), time.Minute)
+			<-unrelated.Done()
+		}
+	})
+}

@@ -79,10 +79,12 @@ func TestAClosureIsHeldToItsUses(t *testing.T) {
 		requireBlame(t, try(func(on *gpu.Stream) error { return gpu.Download(on, make([]uint32, 2), x) }), "sloppy", "does not declare")
 		requireBlame(t, try(func(on *gpu.Stream) error { _ = gpu.Fill(on, y, 1); return nil }), "sloppy", "declares only as In")
 		assert.Equal(t, []uint32{0, 0, 0, 0}, slices.Concat(gputest.Read(t, x), gputest.Read(t, y)))
-		require.NoError(t, try(func(on *gpu.Stream) error {
-			own := must(gpu.Alloc[uint32](d, 2))
-			return errors.Join(gpu.Copy(on, own, y), gpu.Copy(on, x.Slice(0, 1), own.Slice(0, 1)), own.Free())
-		}))
+
+		own := sync.OnceValue(func() *gpu.Buffer[uint32] { return must(gpu.Alloc[uint32](d, 2)) })
+		g := graph.Group(graph.GPU("tidy", func(_ context.Context, on *gpu.Stream) error {
+			return errors.Join(gpu.Copy(on, own(), y), on.Launch(gputest.Add, gputest.One, int32(1), uint32(1), x))
+		}).Uses(gpu.In(x), x.Slice(0, 1), gpu.In(y)))
+		require.NoError(t, errors.Join(s.Run(t.Context(), g), s.Run(t.Context(), g)), "a buffer of its own, and one that it partly writes")
 	})
 }
 
@@ -92,8 +94,8 @@ func TestUnorderedRunsThatConflictAreReported(t *testing.T) {
 	bubble(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		x, slice := gputest.Zeros(t, d, 2), make([]uint32, 2)
 		slow := func(use gpu.Access) *graph.Task { return graph.Launch(slowly, gputest.One, use).Named("first") }
-		host := func(use gpu.Access) *graph.Task {
-			return graph.Host("first", func(context.Context) error { time.Sleep(time.Second); return nil }).Uses(use)
+		host := func(use gpu.Access, takes time.Duration) *graph.Task {
+			return graph.Host("first", func(context.Context) error { time.Sleep(takes); return nil }).Uses(use)
 		}
 		one := graph.Group
 		for i, c := range []struct {
@@ -105,8 +107,9 @@ func TestUnorderedRunsThatConflictAreReported(t *testing.T) {
 			{one(slow(gpu.In(x))), graph.Fill(x.Slice(1, 2), 1), true},
 			{one(slow(gpu.Atomic(x))), graph.Download(slice, x), true},
 			{one(graph.Launch(gputest.Spin, gputest.One, time.Second)).Then(add(x, 1).Named("first")), add(x, 1), true},
-			{one(host(gpu.Mem(slice))), graph.Upload(x, slice), true},
-			{one(slow(x)), host(x), true},
+			{one(host(gpu.Mem(slice), time.Second)), graph.Upload(x, slice), true},
+			{one(slow(x)), host(x, 0), true},
+			{one(host(x, time.Second)), host(x, time.Minute), true},
 			{one(slow(gpu.In(x))), graph.Download(slice, x), false},
 			{one(slow(gpu.Atomic(x))), add(gpu.Atomic(x), 1), false},
 			{one(slow(x.Slice(0, 1))), add(x.Slice(1, 2), 1), false},
@@ -116,7 +119,10 @@ func TestUnorderedRunsThatConflictAreReported(t *testing.T) {
 			for range 5 {
 				first := s.Submit(t.Context(), c.first)
 				synctest.Wait()
-				if err := s.Run(t.Context(), second); c.conflict {
+				if err := s.Run(t.Context(), second); i == 4 { // a host task is judged when it ends
+					requireBlame(t, first.Wait(t.Context()), "first", `it conflicts with task "second" of another run`)
+					first = s.Submit(t.Context(), c.first)
+				} else if c.conflict {
 					requireBlame(t, err, "second", `it conflicts with task "first" of another run`)
 				} else {
 					require.NoError(t, err, "case %d", i)
@@ -142,6 +148,14 @@ func TestRunsThatTheUserOrdersAreNotReported(t *testing.T) {
 		third := s.Submit(t.Context(), graph.New().Add(graph.Wait("second", second).Uses(x), add(x, 1)))
 		require.NoError(t, event.WaitAll(t.Context(), first, second, third))
 		assert.Equal(t, []uint32{4}, gputest.Read(t, x))
+
+		inner := graph.New().Then(graph.Host("inner", func(context.Context) error { return nil }).Uses(x)).Then(add(x, 1))
+		batcher := sched.NewBatcher(func(ctx context.Context, in []int) ([]int, error) { return in, s.Run(ctx, inner) }, sched.BatchConfig{})
+		defer batcher.Close()
+		require.NoError(t, s.Run(t.Context(), graph.Group(graph.Host("caller", func(ctx context.Context) error {
+			_, err := batcher.Do(ctx, 0)
+			return err
+		}).Uses(x))))
 	})
 }
 

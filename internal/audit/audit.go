@@ -15,6 +15,8 @@ import (
 type Graph struct {
 	// HasClosures is set if the graph may wait on events of its own, which order work that is queued.
 	HasClosures bool
+	// Frozen is the serial of the last allocation that the graph could have declared.
+	Frozen uint64
 
 	finding atomic.Pointer[Finding]
 	parent  atomic.Pointer[Graph]
@@ -68,11 +70,14 @@ type Use struct {
 
 // Work is a host task, or one operation of a device task. It is queued, begins and ends, once in each run.
 type Work struct {
-	Graph   *Graph
-	Task    string
-	Uses    []Use
-	OnHost  bool
+	Graph  *Graph
+	Task   string
+	Uses   []Use
+	OnHost bool
+	// Waited is set once a host task has waited for anything, which may have ordered it.
+	Waited  atomic.Bool
 	running atomic.Bool
+	met     atomic.Pointer[Work] // by a host task, which is judged when it ends
 }
 
 // Report notes a finding. The run's later work is then dropped.
@@ -80,6 +85,9 @@ func (w *Work) Report(err error) { w.Graph.finding.CompareAndSwap(nil, &Finding{
 
 // Queue says that the work may begin at any moment. Like Begin and End, it does nothing to a nil Work.
 func (w *Work) Queue() {
+	if w != nil && w.OnHost {
+		w.running.Store(true)
+	}
 	for i := 0; w != nil && i < len(w.Uses); i++ {
 		w.Uses[i].Region.add(&w.Uses[i], w)
 	}
@@ -92,12 +100,21 @@ func (w *Work) Begin() bool {
 	}
 	w.running.Store(true)
 	for i := range w.Uses {
-		if other := w.Uses[i].Region.rival(&w.Uses[i]); other != nil {
-			w.Report(fmt.Errorf("it conflicts with task %q of another run: they use the same memory, one writes it, and nothing orders them; "+
-				"use sched.After, or if a task starts the other run, pass on its context", other.Task))
+		switch other := w.Uses[i].Region.rival(&w.Uses[i]); {
+		case other == nil:
+		case w.OnHost || other.OnHost:
+			w.met.Store(other)
+			other.met.Store(w)
+		default:
+			w.conflict(other)
 		}
 	}
 	return w.Graph.Finding() == nil
+}
+
+func (w *Work) conflict(other *Work) {
+	w.Report(fmt.Errorf("it conflicts with task %q of another run: they use the same memory, one writes it, and nothing orders them; "+
+		"use sched.After, or Run or Wait with the task's context", other.Task))
 }
 
 // End undoes Queue.
@@ -105,13 +122,17 @@ func (w *Work) End() {
 	if w == nil {
 		return
 	}
-	w.running.Store(false)
 	for i := range w.Uses {
 		w.Uses[i].Region.remove(&w.Uses[i])
 	}
+	w.running.Store(false)
+	// Of two host tasks, the one that ends last knows whether either has waited.
+	if other := w.met.Swap(nil); other != nil && w.OnHost && !w.Waited.Load() && (!other.OnHost || !other.running.Load() && !other.Waited.Load()) {
+		w.conflict(other)
+	}
 }
 
-// unorderedWith reports whether nothing can order w, which is about to run, before other, which is queued.
+// unorderedWith reports whether nothing that is known orders w, which is about to run, and other, which is queued.
 func (w *Work) unorderedWith(other *Work) bool {
 	switch {
 	case other.Graph.Finding() != nil: // it is dropped

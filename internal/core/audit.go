@@ -9,8 +9,13 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
-// Audited reports whether tasks are held to what they declare.
-func (p *Platform) Audited() bool { return p.driver.Audited() }
+// NewAudit returns the audit of a graph that has just been frozen, or nil unless tasks are held to what they declare.
+func (p *Platform) NewAudit() *audit.Graph {
+	if !p.driver.Audited() {
+		return nil
+	}
+	return &audit.Graph{Frozen: p.serial.Load()}
+}
 
 var auditKinds = [...]audit.Kind{driver.InOut: audit.Write, driver.Out: audit.Write, driver.In: audit.Read, driver.Atomic: audit.Atomic}
 
@@ -38,13 +43,12 @@ func (p *Platform) AuditOf(g *audit.Graph, task string, w *Work) *audit.Work {
 type closure struct {
 	*audit.Work
 	declared []Use
-	since    uint64 // allocations with a higher serial may be its own
 	mistake  atomic.Pointer[error]
 }
 
 // Audit runs fn, the function of a task that enqueues on s, and fails if it reaches beyond what the task declares.
 func (s *Stream) Audit(g *audit.Graph, task string, declared []Use, fn func()) error {
-	c := &closure{Work: &audit.Work{Graph: g, Task: task}, declared: declared, since: s.device.platform.serial.Load()}
+	c := &closure{Work: &audit.Work{Graph: g, Task: task}, declared: declared}
 	s.mu.Lock()
 	s.closures = append(s.closures, c)
 	s.mu.Unlock()
@@ -63,7 +67,7 @@ func (s *Stream) Audit(g *audit.Graph, task string, declared []Use, fn func()) e
 // share the stream and none may, the work is refused and nobody is blamed.
 func (s *Stream) audit(w *Work) (err error) {
 	p := s.device.platform
-	if !p.Audited() {
+	if !p.driver.Audited() {
 		return nil
 	}
 	s.mu.Lock()
@@ -87,19 +91,21 @@ func (s *Stream) audit(w *Work) (err error) {
 }
 
 // asDeclared returns w's uses in the modes that the task declares, since a closure may pass a bare buffer to a kernel
-// that only reads it. What it keeps with the stream, or has just allocated, needs no declaration.
+// that only reads it. What it keeps with the stream, or was allocated after the graph froze, needs no declaration.
 func (c *closure) asDeclared(w *Work, withLocal bool) ([]Use, error) {
 	uses := slices.Clone(w.Uses)
 	for i, u := range uses {
 		switch {
 		case u.isMem || u.Within(c.declared):
+		case u.As(driver.In).Within(c.declared) && slices.ContainsFunc(c.declared, func(d Use) bool { return d.Writes() && d.Overlaps(u) }):
+			// Part of it may be written, and nobody knows which part this work writes.
 		case u.As(driver.Atomic).Within(c.declared):
 			uses[i].mode = driver.Atomic
 		case u.As(driver.In).Within(c.declared):
 			if uses[i].mode = driver.In; w.Kernel == nil || u.mode == driver.Out {
 				return nil, fmt.Errorf("task %q enqueued a write to a buffer of %v that it declares only as In", c.Task, u.view.elem)
 			}
-		case !withLocal && u.view.alloc.serial <= c.since:
+		case !withLocal && u.view.alloc.serial <= c.Graph.Frozen:
 			return nil, fmt.Errorf("task %q enqueued work on a buffer of %v that it does not declare: add it with Uses", c.Task, u.view.elem)
 		}
 	}

@@ -75,6 +75,7 @@ func (f *Future) Wait(ctx context.Context) error {
 
 // Block waits until the result is there or giveUp closes. It fails only if the guard refuses the wait.
 func (f *Future) Block(ctx context.Context, giveUp <-chan struct{}) error {
+	lender := lenderOf(ctx) // in any case, since the simulator's audit learns of a wait by that
 	if f.Ready() {
 		return nil
 	}
@@ -87,7 +88,10 @@ func (f *Future) Block(ctx context.Context, giveUp <-chan struct{}) error {
 			defer end()
 		}
 	}
-	defer Lend(ctx)()
+	if lender != nil {
+		lender.Lend()
+		defer lender.Recall(ctx.Done())
+	}
 	select {
 	case <-f.done:
 	case <-giveUp:
@@ -105,10 +109,15 @@ type Lender interface {
 // LenderKey finds the Lender in a task's context.
 type LenderKey struct{}
 
+func lenderOf(ctx context.Context) Lender {
+	l, _ := ctx.Value(LenderKey{}).(Lender)
+	return l
+}
+
 // Lend is called as a wait begins, and its result as the wait ends.
 func Lend(ctx context.Context) (recall func()) {
-	l, ok := ctx.Value(LenderKey{}).(Lender)
-	if !ok {
+	l := lenderOf(ctx)
+	if l == nil {
 		return func() {}
 	}
 	l.Lend()

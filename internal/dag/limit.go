@@ -7,20 +7,26 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Limit has a number of places, for which tasks queue.
 type Limit struct {
 	size int
+	rank uint64 // a task claims its limits in this order, so tasks never wait for each other in a circle
 
 	mu      sync.Mutex // guards the rest, and the claims on it
 	taken   int
 	queue   claimQueue
 	arrived uint64
+	nested  int // claims in the queue
+	parked  []*Claim
 }
 
+var lastRank atomic.Uint64
+
 // NewLimit returns a limit of so many places.
-func NewLimit(size int) *Limit { return &Limit{size: size} }
+func NewLimit(size int) *Limit { return &Limit{size: size, rank: lastRank.Add(1)} }
 
 // AddLimit makes the task need a place of l.
 func (s *Spec) AddLimit(l *Limit) {
@@ -31,6 +37,7 @@ func (s *Spec) AddLimit(l *Limit) {
 		s.Fail(fmt.Errorf("its limit is %d, so it could never run: give NewLimit at least 1", l.size))
 	case !slices.Contains(s.Limits, l):
 		s.Limits = append(s.Limits, l)
+		slices.SortFunc(s.Limits, func(a, b *Limit) int { return cmp.Compare(a.rank, b.rank) })
 	}
 }
 
@@ -41,6 +48,8 @@ type Claim struct {
 	// Outer is the claim on the same limit of a task that this one's run came from, or nil. While that task
 	// waits, this one may borrow its place.
 	Outer *Claim
+	// Nested is set if a task with any limit may be waiting for this one.
+	Nested bool
 	// Granted is called when a claim that had to wait gets its place. It must not block or use the limit.
 	Granted func()
 
@@ -60,6 +69,7 @@ const (
 	unplaced claimState = iota
 	waiting
 	placed
+	parked // it has a place, and its task waits for another limit
 	ending // its task has ended, and an inner claim still has its place
 )
 
@@ -69,12 +79,17 @@ func (c *Claim) Acquire() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case c.state == placed:
+	case c.state == placed || c.state == parked:
+		c.unpark()
 	case c.Outer != nil && c.Outer.canLend():
 		c.borrow()
 	case l.taken < l.size:
 		c.state = placed
 		l.taken++
+	case c.Nested && len(l.parked) > 0: // whose task may be waiting for the one that waits for this one
+		victim := l.parked[len(l.parked)-1]
+		victim.unpark()
+		victim.state, c.state = unplaced, placed
 	default:
 		l.arrived++
 		c.state, c.arrival = waiting, l.arrived
@@ -84,6 +99,24 @@ func (c *Claim) Acquire() bool {
 		}
 	}
 	return c.state == placed
+}
+
+// Park keeps the claim's place while its task waits for another limit, unless a nested claim needs it.
+func (c *Claim) Park() {
+	l := c.Limit
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.borrowed || l.nested > 0 {
+		c.release()
+	} else {
+		c.state, l.parked = parked, append(l.parked, c)
+	}
+}
+
+func (c *Claim) unpark() {
+	if c.state == parked {
+		c.state, c.Limit.parked = placed, slices.DeleteFunc(c.Limit.parked, func(other *Claim) bool { return other == c })
+	}
 }
 
 func (c *Claim) canLend() bool { return c.state == placed && c.waits > 0 && !c.lent }
@@ -137,15 +170,18 @@ func (c *Claim) Withdraw() bool {
 
 // Release gives up the claim's place, if it has one.
 func (c *Claim) Release() {
-	l := c.Limit
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if c.state != placed {
+	c.Limit.mu.Lock()
+	defer c.Limit.mu.Unlock()
+	c.release()
+}
+
+func (c *Claim) release() {
+	if c.unpark(); c.state != placed {
 		return
 	}
 	for c.state, c.inner = ending, nil; c.state == ending && !c.lent; c = c.Outer {
 		if c.state = unplaced; !c.borrowed {
-			l.handOn()
+			c.Limit.handOn()
 			return
 		}
 		if c.Outer.lent, c.borrowed = false, false; c.Outer.returned != nil {
@@ -180,14 +216,18 @@ func (q claimQueue) Swap(i, j int) {
 	q[i].index, q[j].index = i, j
 }
 
-func (q *claimQueue) Push(c any) {
-	c.(*Claim).index = len(*q)
-	*q = append(*q, c.(*Claim))
+func (q *claimQueue) Push(claim any) {
+	c := claim.(*Claim)
+	if c.index, *q = len(*q), append(*q, c); c.Nested {
+		c.Limit.nested++
+	}
 }
 
 func (q *claimQueue) Pop() any {
 	last := len(*q) - 1
 	c := (*q)[last]
-	(*q)[last], *q = nil, (*q)[:last]
+	if (*q)[last], *q = nil, (*q)[:last]; c.Nested {
+		c.Limit.nested--
+	}
 	return c
 }

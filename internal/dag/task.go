@@ -27,8 +27,6 @@ type Spec struct {
 	Priority   int
 	Watched    bool
 	Replayable bool
-	// OnlyWaits is set for a host task whose uses stand for what it waits for.
-	OnlyWaits bool
 	// Err is the first mistake in making the task. Submit reports it.
 	Err error
 }

@@ -1,0 +1,53 @@
+// Package docs_test checks the manual against the code.
+package docs_test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")
+	link    = regexp.MustCompile(`\]\(([^)#:]+)(?:#[^)]*)?\)`)
+	test    = regexp.MustCompile(`\b(?:Test|Fuzz|Benchmark|Example)[A-Z_]\w+`)
+)
+
+func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
+
+func TestThePagesQuoteCodeThatCompilesAndNameWhatExists(t *testing.T) {
+	var source strings.Builder
+	require.NoError(t, filepath.WalkDir("..", func(path string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() && d.Name() != ".." && strings.HasPrefix(d.Name(), ".") {
+			return fs.SkipDir
+		}
+		if err != nil || filepath.Ext(path) != ".go" {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		source.WriteString(squeeze(string(text)))
+		return err
+	}))
+	pages, err := filepath.Glob("*.md")
+	require.NoError(t, err)
+	for _, page := range append(pages, "../README.md") {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, m := range goBlock.FindAllStringSubmatch(string(text), -1) {
+			assert.True(t, strings.Contains(source.String(), squeeze(m[1])), "%s has code that is in no Go file:\n%s", page, m[1])
+		}
+		for _, m := range link.FindAllStringSubmatch(string(text), -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(page), m[1]))
+			assert.NoError(t, err, page)
+		}
+		for _, name := range test.FindAllString(string(text), -1) {
+			assert.True(t, strings.Contains(source.String(), "func "+name+"("), "%s names %s", page, name)
+		}
+	}
+}
