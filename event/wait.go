@@ -9,8 +9,8 @@ import (
 	"github.com/braid/braid/internal/core"
 )
 
-// Result is a [*Future] or a *sched.Run. To wait for a mix of the two, name it: WaitAll[Result](ctx, run, future).
-type Result interface {
+// Completion is a [*Future] or a *sched.Run. To wait for a mix of the two, name it: WaitAll[Completion](ctx, run, future).
+type Completion interface {
 	Done() <-chan struct{}
 	Err() error
 	Wait(context.Context) error
@@ -21,8 +21,8 @@ const maxAny = 1<<16 - 1
 
 // WaitAll waits for all results, even if one fails, and returns the error of the first in the list that did. If
 // ctx ends first it returns that error.
-func WaitAll[R Result](ctx context.Context, results ...R) error {
-	if err := checkResults(results); err != nil {
+func WaitAll[R Completion](ctx context.Context, results ...R) error {
+	if err := checkNotNil(results); err != nil {
 		return err
 	}
 	var first error
@@ -39,11 +39,11 @@ func WaitAll[R Result](ctx context.Context, results ...R) error {
 
 // WaitAny waits for one of 1 to 65,535 results, and returns its index and its error. Of those that are there
 // already it takes the first. If ctx ends first it returns -1 and that error.
-func WaitAny[R Result](ctx context.Context, results ...R) (int, error) {
+func WaitAny[R Completion](ctx context.Context, results ...R) (int, error) {
 	if len(results) == 0 || len(results) > maxAny {
 		return -1, fmt.Errorf("WaitAny takes from 1 to %d results, not %d", maxAny, len(results))
 	}
-	if err := checkResults(results); err != nil {
+	if err := checkNotNil(results); err != nil {
 		return -1, err
 	}
 	defer core.Lend(ctx)()
@@ -65,7 +65,7 @@ func WaitAny[R Result](ctx context.Context, results ...R) (int, error) {
 }
 
 // refusal returns an error if each of the results would refuse a wait, as a run does that can never end first.
-func refusal[R Result](ctx context.Context, results []R) (err error) {
+func refusal[R Completion](ctx context.Context, results []R) (err error) {
 	ended, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	cancel()
 	for _, r := range results {
@@ -76,7 +76,7 @@ func refusal[R Result](ctx context.Context, results []R) (err error) {
 	return err
 }
 
-func isDone[R Result](r R) bool {
+func isDone[R Completion](r R) bool {
 	select {
 	case <-r.Done():
 		return true
@@ -85,7 +85,7 @@ func isDone[R Result](r R) bool {
 	}
 }
 
-func checkResults[R Result](results []R) error {
+func checkNotNil[R Completion](results []R) error {
 	for _, r := range results {
 		if core.IsNil(r) {
 			return errors.New("a result to wait for is nil")

@@ -246,7 +246,7 @@ func TestWaitingForAnyOrAllResults(t *testing.T) {
 		go close(slow.release)
 		require.ErrorIs(t, event.WaitAll(t.Context(), runs[1], runs[0]), errBoom)
 		assert.True(t, runs[0].Ready())
-		require.NoError(t, event.WaitAll[event.Result](ended, runs[0], runs[1].Future(quick.Task)))
+		require.NoError(t, event.WaitAll[event.Completion](ended, runs[0], runs[1].Future(quick.Task)))
 		require.NoError(t, event.WaitAll[*sched.Run](ended))
 		require.ErrorContains(t, event.WaitAll(ended, runs[0], nil), "is nil")
 		_, err = event.WaitAny[*sched.Run](t.Context())

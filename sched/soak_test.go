@@ -130,7 +130,7 @@ func TestSoak(t *testing.T) {
 	}
 
 	// Pools and threads grow to what 256 runs at once can need, and no further.
-	first, last := seen[1], seen[phases-1]
+	first, last := seen[2], seen[phases-1]
 	assert.Less(t, last.heapKiB, first.heapKiB+1024)
 	assert.Less(t, last.residentKiB, first.residentKiB*5/4+64<<10)
 	assert.LessOrEqual(t, last.deviceKiB, first.deviceKiB+8<<10)

@@ -11,8 +11,8 @@ import (
 type RunInfo struct {
 	// Context is Submit's, whose values can tell one kind of run from another.
 	Context context.Context
-	// Queued is the time from Submit to the run's start, or to its end if it never started. Ran is the rest.
-	Queued, Ran time.Duration
+	// Queued is the time from Submit to the run's start, or to its end if it never started. Duration is the rest.
+	Queued, Duration time.Duration
 	// Replays is how many CUDA Graphs it launched.
 	Replays int
 	Err     error

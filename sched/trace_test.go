@@ -183,7 +183,7 @@ func TestTheObserverAndTheStats(t *testing.T) {
 		<-last.Done()
 		assert.Equal(t, []sched.RunInfo{
 			{Context: ctx, Queued: time.Microsecond, Err: context.Canceled},
-			{Context: t.Context(), Ran: time.Millisecond}, {Context: t.Context(), Queued: time.Millisecond, Ran: time.Millisecond},
+			{Context: t.Context(), Duration: time.Millisecond}, {Context: t.Context(), Queued: time.Millisecond, Duration: time.Millisecond},
 		}, seen)
 
 		for range 3 {

@@ -211,3 +211,16 @@ func TestCUDAMatchesTheSimulator(t *testing.T) {
 	}
 	t.Log(len(simulated.files(t)), "pictures match")
 }
+
+func TestTheREADMEShowsTheGraph(t *testing.T) {
+	readme, err := os.ReadFile("../../README.md")
+	if err != nil {
+		gputest.Missing(t, "the source")
+	}
+	p, _ := gputest.Sim(t)
+	g, err := build(new(slot), p.Devices()[0], nil)
+	require.NoError(t, err)
+	picture, err := g.Mermaid()
+	require.NoError(t, err)
+	assert.True(t, bytes.Contains(readme, []byte(picture)), "it lacks\n%s", picture)
+}
