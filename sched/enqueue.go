@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
@@ -50,7 +51,6 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 		s.pool.enqueued()
 	}
 	if err != nil {
-		e.handOver()
 		r.abort(index, task, err)
 		return ready, true
 	}
@@ -63,7 +63,7 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 		if took, ended := s.pool.device.Spin(e.kept); ended {
 			return r.seen(e.kept, took, nil, ready), true
 		}
-		e.handOver()
+		s.pool.device.Watch(e.kept)
 	}
 	return ready, true
 }
@@ -76,9 +76,11 @@ type enqueuer struct {
 	flight  *flight
 	calls   driver.Calls
 	// patient is set if the goroutine has nothing else to do. It then keeps the segment's only watch, if that is
-	// short, to wait for it with no switch to the poller and back.
-	patient bool
-	kept    *core.Watch
+	// short and comes with the last call, to wait for it with no switch to the poller and back.
+	patient, last bool
+	kept          *core.Watch
+	// launched is when a large CUDA Graph's launch began. The device works during that call, whose length varies.
+	launched time.Time
 }
 
 // enqueue returns ErrSkipped itself if the run stopped meanwhile, and with any other error the task at fault.
@@ -109,8 +111,8 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 		}
 		defer d.Events(false).Return(f.slots...)
 	}
-	for _, step := range s.Steps {
-		if step.Kind != plan.RunNode {
+	for i, step := range s.Steps {
+		if e.last = i == len(s.Steps)-1; step.Kind != plan.RunNode {
 			if err := e.order(step); err != nil {
 				return plan.None, d.Check(err)
 			}
@@ -234,6 +236,9 @@ func (e *enqueuer) replay(timed bool) error {
 			return err
 		}
 	}
+	if !e.segment.brief {
+		e.launched = time.Now()
+	}
 	if err := e.calls.LaunchGraph(stream.Handle(), l.graph); err != nil {
 		return err
 	}
@@ -256,7 +261,7 @@ func (e *enqueuer) replay(timed bool) error {
 	if l.last != plan.None {
 		e.publish(l.last, mark, false)
 	}
-	f.end.Mark = mark
+	f.end.Mark, e.last = mark, true
 	e.watch(&f.end, ^e.index, &e.segment.end)
 	return nil
 }
@@ -271,19 +276,13 @@ func (e *enqueuer) publish(port int32, mark core.Mark, poll bool) {
 
 func (e *enqueuer) watch(w *core.Watch, tag int32, took *estimate) {
 	w.Owner, w.Tag, w.Expect, w.Spent = (*runWatcher)(e.run), tag, took.expect(), 0
-	if e.flight.added++; e.flight.added == 1 && e.patient && 0 < w.Expect && w.Expect < core.ShortWork {
-		e.kept = w
-		return
+	if !e.launched.IsZero() {
+		w.Spent = time.Since(e.launched)
 	}
-	e.handOver()
-	e.segment.pool.device.Watch(w)
-}
-
-// handOver gives the poller the watch that was kept, if any.
-func (e *enqueuer) handOver() {
-	if e.kept != nil {
-		e.segment.pool.device.Watch(e.kept)
-		e.kept = nil
+	if e.flight.added++; e.flight.added == 1 && e.last && e.patient && 0 < w.Expect && w.Expect < core.ShortWork {
+		e.kept = w
+	} else {
+		e.segment.pool.device.Watch(w)
 	}
 }
 

@@ -115,7 +115,7 @@ func TestTheTraceFileHasATrackForEachStreamAndRowsThatDoNotOverlap(t *testing.T)
 			TraceEvents []struct {
 				Name, Ph string
 				Pid, Tid int
-				Ts, Dur  float64 //nolint:revive // as in the file
+				Ts, Dur  float64
 				Args     struct {
 					Name     string
 					Critical bool
@@ -183,7 +183,7 @@ func TestTheObserverAndTheStats(t *testing.T) {
 		<-last.Done()
 		assert.Equal(t, []sched.RunInfo{
 			{Context: ctx, Queued: time.Microsecond, Err: context.Canceled},
-			{Context: t.Context(), Ran: time.Millisecond}, {Context: t.Context(), Queued: time.Millisecond, Ran: time.Millisecond},
+			{Context: t.Context(), Duration: time.Millisecond}, {Context: t.Context(), Queued: time.Millisecond, Duration: time.Millisecond},
 		}, seen)
 
 		for range 3 {

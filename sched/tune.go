@@ -13,7 +13,7 @@ import (
 // then on fewer and fewer lanes, with each layout timed on the device in the user's own runs. The fastest stays.
 
 // laneCounts are tried in this order. A step too far is then at most twice as slow as the one before.
-var laneCounts = []int{128, 64, 32, 16, 8, 4}
+var laneCounts = []int{256, 128, 64, 32, 16, 8, 4}
 
 // No layout saves more than about a microsecond a task, so a segment that takes longer than this for each is left alone.
 var tunableTask = 10 * time.Microsecond
@@ -34,6 +34,7 @@ type tuner struct {
 	written  layout
 
 	best, trial layout // trial is zero between trials
+	loser       layout // of the last run, whose other segments may still have waited on its events
 	previous    time.Duration
 	left        []int // of widths
 	runs        int   // of the trial, or since the last one
@@ -87,6 +88,8 @@ func (t *tuner) drop(l layout) {
 
 // choose sets the segment's CUDA Graph for this run, and reports whether to time it.
 func (t *tuner) choose() (timed bool) {
+	t.drop(t.loser)
+	t.loser = layout{}
 	switch {
 	case t.trial.lowered != nil:
 	case t.building:
@@ -168,7 +171,7 @@ func (t *tuner) judge(l layout) {
 	case l.took < t.best.took-t.best.took/50:
 		t.keep(l)
 	default:
-		if t.drop(l); t.previous > 0 && l.took > t.previous+t.previous/10 {
+		if t.loser = l; t.previous > 0 && l.took > t.previous+t.previous/10 {
 			t.left = nil
 		}
 	}

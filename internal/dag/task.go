@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/braid/braid/internal/core"
 )
@@ -26,8 +27,6 @@ type Spec struct {
 	Priority   int
 	Watched    bool
 	Replayable bool
-	// OnlyWaits is set for a host task whose uses stand for what it waits for.
-	OnlyWaits bool
 	// Err is the first mistake in making the task. Submit reports it.
 	Err error
 }
@@ -45,7 +44,7 @@ type Task struct {
 	spec   Spec
 	parent *Graph
 	within *Task // the one whose body it lies in
-	index  int32
+	index  atomic.Int32
 	made   bool // by NewTask
 	frozen bool
 }
@@ -114,5 +113,6 @@ func (t *Task) adopt(parent *Graph) error {
 func (t *Task) freeze(index int32, within *Task) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.frozen, t.index, t.within = true, index, within
+	t.frozen, t.within = true, within
+	t.index.Store(index)
 }
