@@ -21,7 +21,7 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 		r.landIfDone(index)
 		return ready, true
 	}
-	lanes, replay := demand{s.Lanes - s.Urgent, s.Urgent}, s.lowered != nil && !s.astray && r.timing == nil
+	lanes, replay := demand{ordinary: s.Lanes - s.Urgent, urgent: s.Urgent}, s.lowered != nil && !s.astray && r.timing == nil
 	if f.load = s.load; r.timing != nil {
 		f.load += driver.QueueDepth
 	}
@@ -31,13 +31,16 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 			lanes = demand{urgent: 1}
 		}
 	}
-	if mayBlock {
-		f.streams, started = s.pool.borrow(f.streams, lanes, f.load), true
-	} else if s.brief && r.timing == nil {
-		f.streams, started = s.pool.tryBorrow(f.streams, lanes, f.load)
+	lit := replay && s.lowered.beacon != 0 && !s.sleepy() && !r.scheduler.profiled
+	promised := s.brief && r.timing == nil && (lit || !mayBlock)
+	if promised {
+		f.streams, promised = s.pool.tryBorrow(f.streams, lanes, f.load)
 	}
-	if !started {
+	if !promised && !mayBlock {
 		return ready, false
+	}
+	if !promised {
+		f.streams = s.pool.borrow(f.streams, lanes, f.load)
 	}
 	w.unlabel()
 	for _, task := range s.uploads {
@@ -46,8 +49,11 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 
 	e := enqueuer{worker: w, index: index, segment: s, flight: f}
 	e.patient = last && (w.call != nil || w.waits) && len(r.program.AfterUnit(s.Unit)) == 0 && s.pool.alone(f.load)
+	if lit && promised {
+		return e.replayLit(ready), true
+	}
 	task, err := e.enqueue(replay)
-	if !mayBlock {
+	if promised {
 		s.pool.enqueued()
 	}
 	if err != nil {
@@ -60,13 +66,13 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 	f.seal()
 	ready = r.release(r.program.AfterUnit(s.Unit), ready)
 	if r.landIfDone(index); e.kept != nil {
-		if took, ended := s.pool.device.Spin(e.kept); ended {
-			return r.seen(e.kept, took, nil, ready), true
-		}
-		s.pool.device.Watch(e.kept)
+		ready = e.spin(e.kept, ready)
 	}
 	return ready, true
 }
+
+// sleepy reports whether a thread should be able to sleep until the segment has ended.
+func (s *segment) sleepy() bool { return s.took < 0 || s.took > core.LongWork }
 
 // enqueuer puts one segment on its streams.
 type enqueuer struct {
@@ -96,7 +102,7 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 	if replay = replay && e.updateNodes(); replay {
 		events = 1
 	}
-	f.events, f.sleepy = slices.Grow(f.events, events)[:events], s.took < 0 || s.took > core.LongWork
+	f.events, f.sleepy = slices.Grow(f.events, events)[:events], s.sleepy()
 	if err := d.Events(f.sleepy).Borrow(e.calls, f.events); err != nil {
 		return plan.None, d.Check(err)
 	}
@@ -111,24 +117,32 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 		}
 		defer d.Events(false).Return(f.slots...)
 	}
+	if size := e.crewSize(); size > 1 {
+		return e.lead(size)
+	}
 	for i, step := range s.Steps {
-		if e.last = i == len(s.Steps)-1; step.Kind != plan.RunNode {
-			if err := e.order(step); err != nil {
-				return plan.None, d.Check(err)
-			}
-			continue
-		}
-		if e.run.stopped() {
-			return plan.None, ErrSkipped
-		}
-		task := s.Nodes[step.Index].Task
-		if err := e.runStep(task, step.Lane); err != nil {
+		e.last = i == len(s.Steps)-1
+		if task, err := e.takeStep(step); err != nil {
 			return task, err
 		}
-		f.reached = step.Index + 1
 	}
 	s.astray = s.astray && !e.allFit()
 	return plan.None, nil
+}
+
+// takeStep returns what enqueue does.
+func (e *enqueuer) takeStep(step plan.Step) (task int32, err error) {
+	if step.Kind != plan.RunNode {
+		return plan.None, e.segment.pool.device.Check(e.order(step))
+	}
+	if e.run.stopped() {
+		return plan.None, ErrSkipped
+	}
+	task = e.segment.Nodes[step.Index].Task
+	if err = e.runStep(task, step.Lane); err == nil {
+		e.flight.reached = step.Index + 1
+	}
+	return task, err
 }
 
 // stream returns a lane's stream. A segment that was to be replayed has only one, for all its lanes.
@@ -275,15 +289,34 @@ func (e *enqueuer) publish(port int32, mark core.Mark, poll bool) {
 }
 
 func (e *enqueuer) watch(w *core.Watch, tag int32, took *estimate) {
-	w.Owner, w.Tag, w.Expect, w.Spent = (*runWatcher)(e.run), tag, took.expect(), 0
-	if !e.launched.IsZero() {
-		w.Spent = time.Since(e.launched)
-	}
-	if e.flight.added++; e.flight.added == 1 && e.last && e.patient && 0 < w.Expect && w.Expect < core.ShortWork {
+	if e.prepareWatch(w, tag, took); e.flight.added == 1 && e.last && e.keeps(w) {
 		e.kept = w
 	} else {
 		e.segment.pool.device.Watch(w)
 	}
+}
+
+func (e *enqueuer) prepareWatch(w *core.Watch, tag int32, took *estimate) {
+	w.Owner, w.Tag, w.Expect, w.Spent = (*runWatcher)(e.run), tag, took.expect(), 0
+	if !e.launched.IsZero() {
+		w.Spent = time.Since(e.launched)
+	}
+	e.flight.added++
+}
+
+// keeps reports whether to spin on w, which is the segment's only watch.
+func (e *enqueuer) keeps(w *core.Watch) bool {
+	return e.patient && 0 < w.Expect && w.Expect < core.ShortWork
+}
+
+// spin waits a moment for w, and else leaves it to the poller. It appends the units that may now start.
+func (e *enqueuer) spin(w *core.Watch, ready []int32) []int32 {
+	d := e.segment.pool.device
+	if took, ended := d.Spin(w); ended {
+		return e.run.seen(w, took, nil, ready)
+	}
+	d.Watch(w)
+	return ready
 }
 
 // abort ends a segment that was enqueued only in part. Nobody knows what is on its streams, so it waits for

@@ -6,6 +6,7 @@ import (
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
 	"github.com/braid/braid/internal/plan"
 )
@@ -62,6 +63,38 @@ func (s *Scheduler) Replays(g *graph.Graph) (n int) {
 		}
 	}
 	return n
+}
+
+// Beacons returns how many segments of g's next run have a beacon.
+func (s *Scheduler) Beacons(g *graph.Graph) (n int) {
+	for _, l := range s.programOf(g).replay.segments {
+		if l.beacon != 0 {
+			n++
+		}
+	}
+	return n
+}
+
+// AlwaysUseCrews makes the schedulers that are made until the test ends enqueue even small segments with full crews.
+func AlwaysUseCrews(t *testing.T) {
+	setCrewRules(t, func(*core.Platform) crewRules { return crewRules{size: 3, spins: 10} })
+}
+
+// UseCrewsOnTheSimulator gives those schedulers crews much like CUDA's.
+func UseCrewsOnTheSimulator(t *testing.T) {
+	usual := crewRulesFor
+	setCrewRules(t, func(p *core.Platform) crewRules {
+		if p.Simulated() {
+			return crewRules{size: 4, fewestNodes: 128, headStart: 96, spins: 10}
+		}
+		return usual(p)
+	})
+}
+
+func setCrewRules(t *testing.T, rules func(*core.Platform) crewRules) {
+	before := crewRulesFor
+	crewRulesFor = rules
+	t.Cleanup(func() { crewRulesFor = before })
 }
 
 // TuneWhateverItTakes makes slow segments try all layouts too, until the test ends.

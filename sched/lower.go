@@ -114,6 +114,10 @@ func (l *lowering) fill(c driver.Calls, made *lowered, s *segment, shape *plan.L
 		mark := core.Mark{Event: event[0], Lane: &lanes[it.Chain], Seq: uint64(i)}
 		nodes[i].Record, made.records = event[0], append(made.records, record{it.Port, mark})
 	}
+	var beacon [1]driver.Event
+	if l.wantsBeacon(s, made, nodes) && made.device.Beacons().Borrow(c, beacon[:]) == nil { // else an event does
+		made.beacon, nodes = beacon[0], append(nodes, driver.GraphNode{Record: beacon[0], After: []int32{int32(len(nodes) - 1)}, Priority: nodes[len(nodes)-1].Priority})
+	}
 	if made.graph, err = c.NewGraph(nodes); err != nil {
 		return err
 	}

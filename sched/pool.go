@@ -30,6 +30,7 @@ type pool struct {
 	priority int // of the urgent streams
 	spare    spareMemory
 	loss     loss
+	line     line
 	promised sync.RWMutex // read-locked from tryBorrow to enqueued
 
 	mu               sync.Mutex // guards the rest, and the streams' users; their lists change under both locks

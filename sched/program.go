@@ -29,6 +29,8 @@ type segment struct {
 	load int
 	// brief is set if enqueueing it is quick, and runs no user code.
 	brief bool
+	// callsUser is set if it has a GPU closure or a Late task.
+	callsUser bool
 	// upstream holds the other devices that its results depend on.
 	upstream []*pool
 	lowered  *lowered // nil if it runs on streams
@@ -51,6 +53,7 @@ func (b *binding) newProgram(p *plan.Plan) *program {
 		s := &prog.segments[i]
 		*s = segment{Segment: planned, pool: b.scheduler.pools[planned.Device], took: -1}
 		for _, node := range planned.Nodes {
+			s.callsUser = s.callsUser || node.Task != plan.None && b.tasks[node.Task].role.callsUser()
 			switch {
 			case node.Task == plan.None:
 			case b.tasks[node.Task].role == stagedUpload:
@@ -146,10 +149,20 @@ type flight struct {
 	end     core.Watch      // of a replay
 	added   int             // watches
 	reached int32           // the nodes below this one have been enqueued
+	// reachedOn takes its place, for each lane, if a crew was stopped.
+	reachedOn []int32
 
 	sealed  bool  // all is enqueued that will be
 	pending int   // added, once sealed, less the watches that have been seen
 	err     error // from the device
+}
+
+// hasEnqueued reports whether a node's work is on the device.
+func (f *flight) hasEnqueued(node int32, lane uint8) bool {
+	if f.reachedOn != nil {
+		return node < f.reachedOn[lane]
+	}
+	return node < f.reached
 }
 
 // seal hands the flight from its enqueuer to the run's lock, which the caller holds.

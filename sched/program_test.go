@@ -85,6 +85,7 @@ type world struct {
 	scheduler *sched.Scheduler
 	regions   []*region
 	limit     *graph.Limit
+	plain     bool // no GPU task has a function, so segments can have crews and beacons
 	nests     bool // a task submits a graph of its own, in which a freed buffer is an error
 	// Each function of a task counts fuse down, and the one that reaches zero calls blow.
 	fuse atomic.Int64
@@ -98,7 +99,7 @@ func (w *world) tick() {
 }
 
 func newProgram(t *testing.T, s *sched.Scheduler, seed uint64) *program {
-	prog := &program{Rand: rand.New(rand.NewPCG(seed, 1)), world: &world{scheduler: s, limit: graph.NewLimit(1 + int(seed%2))}}
+	prog := &program{Rand: rand.New(rand.NewPCG(seed, 1)), world: &world{scheduler: s, limit: graph.NewLimit(1 + int(seed%2)), plain: seed%7 < 2}}
 	devices := s.Platform().Devices()
 	for i := range 5 + 2*len(devices) {
 		r := &region{model: make([]uint32, regionLen)}
@@ -277,7 +278,11 @@ func (p *program) compound() step {
 }
 
 func (p *program) step(gpuOnly bool) (s step) {
-	switch kind := p.IntN(20); {
+	kind := p.IntN(20)
+	if p.plain {
+		kind += 6
+	}
+	switch {
 	case kind < 3:
 		var work func() *graph.Task
 		s, work = p.operation(!gpuOnly)
@@ -332,6 +337,9 @@ func (p *program) build(tasks int, gpuOnly bool) *graph.Graph {
 			}
 			g.Then(graph.Group(group...))
 		case 4:
+			if p.plain {
+				continue
+			}
 			first, second := p.viaScratch()
 			p.steps = append(p.steps, first, second)
 			g.Add(first.task, second.task)

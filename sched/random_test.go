@@ -45,6 +45,9 @@ func TestRandomPrograms(t *testing.T) {
 					if p.Devices()[0].Simulated() {
 						p = open(t, seed)
 					}
+					if seed%2 == 1 {
+						sched.AlwaysUseCrews(t)
+					}
 					s := newScheduler(t, p, sched.Streams([]int{1, 2, 3, 16}[r.IntN(4)]), sched.Replay(r.IntN(4) > 0))
 					defer func() { require.NoError(t, s.Close()) }()
 					if r.IntN(6) == 0 {

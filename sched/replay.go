@@ -51,6 +51,7 @@ type lowered struct {
 	needs   []int32 // ports to wait for first
 	last    int32   // the port that ends with the graph, or plan.None
 	records []record
+	beacon  driver.Event        // that tells of its end, or zero
 	lates   map[int32]*lateNode // by task
 }
 
@@ -241,6 +242,7 @@ func (l *lowered) release() {
 		for _, rec := range l.records {
 			l.device.Events(false).Return(rec.mark.Event)
 		}
+		l.device.Beacons().Return(l.beacon)
 		return err
 	})
 }

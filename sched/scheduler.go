@@ -27,7 +27,8 @@ type Scheduler struct {
 	platform *core.Platform
 	config   config
 	pools    []*pool // by device
-	profiled bool    // a tool wants NVTX ranges
+	crews    crewRules
+	profiled bool // a tool wants NVTX ranges
 	close    func() error
 
 	succeeded, failed, replays atomic.Int64
@@ -64,6 +65,7 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 		platform: (*core.Platform)(p), config: config{streams: defaultStreams, replay: true}, profiled: (*core.Platform)(p).Profiled(),
 		kept: map[handles]struct{}{}, pipelines: map[dependent]struct{}{},
 	}
+	s.crews = crewRulesFor(s.platform)
 	for _, opt := range opts {
 		opt(&s.config)
 	}

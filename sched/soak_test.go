@@ -67,7 +67,10 @@ func newSoaker(d *gpu.Device) *soaker {
 	w := &soaker{x: must(gpu.Alloc[uint32](d, 1)), in: []uint32{0}, out: []uint32{0}}
 	x, scratch := w.x, graph.NewScratch[uint32](d)
 	w.graph = graph.New().Add(graph.Upload(x, w.in), add(x, 1), replayable(func(on *gpu.Stream) error { return addOn(on, x, 1) }, x))
-	if rand.N(4) == 0 {
+	switch rand.N(4) {
+	case 0: // a beacon ends the first segment
+		w.graph = graph.New().Add(graph.Upload(x, w.in), add(x, 1), add(x, 1), do("hop", func() {}).Uses(x))
+	case 1:
 		w.graph.Add(
 			allocating(scratch, new(1), func(b *gpu.Buffer[uint32]) *graph.Task { return graph.Copy(b, x) }).Uses(gpu.In(x)),
 			reading(scratch, func(b *gpu.Buffer[uint32]) *graph.Task { return graph.Copy(x, b) }).Uses(x))

@@ -21,6 +21,7 @@ type context struct {
 	poolStream driver.Stream
 
 	paramCounts sync.Map // of driver.Module to what countParams returned
+	beacons     beacons
 }
 
 func (d *device) Open() (driver.Context, error) {
@@ -35,7 +36,7 @@ func (d *device) Open() (driver.Context, error) {
 }
 
 func (c *context) Close() error {
-	return errors.Join(c.within(c.closePool), c.call(cuDevicePrimaryCtxRelease, c.handle))
+	return errors.Join(c.within(c.closeBeacons), c.within(c.closePool), c.call(cuDevicePrimaryCtxRelease, c.handle))
 }
 
 func (c *context) within(fn func() error) error {
@@ -67,7 +68,12 @@ func (c *context) Lend(fn func()) {
 }
 
 // Query needs no current context: an event carries its own.
-func (c *context) Query(e driver.Event) (bool, error) { return c.ready(cuEventQuery, uintptr(e)) }
+func (c *context) Query(e driver.Event) (bool, error) {
+	if b := beaconOf(e); b != nil {
+		return c.isLit(b)
+	}
+	return c.ready(cuEventQuery, uintptr(e))
+}
 
 func (c *context) Await(e driver.Event) {
 	_ = c.within(func() error { return c.call(cuEventSynchronize, uintptr(e)) }) // Query reports it

@@ -12,6 +12,9 @@ import (
 )
 
 func (c *context) NewEvent(flags driver.EventFlags) (driver.Event, error) {
+	if flags == driver.EventBeacon {
+		return c.beacons.take()
+	}
 	var bits uintptr
 	if flags&driver.EventTiming == 0 {
 		bits |= eventDisableTiming
@@ -54,4 +57,10 @@ func (c *context) Elapsed(start, end driver.Event) (time.Duration, error) {
 	return time.Duration(float64(ms) * float64(time.Millisecond)), err
 }
 
-func (c *context) DestroyEvent(e driver.Event) error { return c.call(cuEventDestroy, uintptr(e)) }
+func (c *context) DestroyEvent(e driver.Event) error {
+	if beaconOf(e) != nil {
+		c.beacons.put(e)
+		return nil
+	}
+	return c.call(cuEventDestroy, uintptr(e))
+}

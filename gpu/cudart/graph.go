@@ -16,6 +16,9 @@ func (c *context) NewGraph(nodes []driver.GraphNode) (g driver.Graph, err error)
 		return driver.Graph{}, err
 	}
 	g.Exec, err = c.instantiate(g.Source, nodes)
+	if n := len(nodes); n > 0 && beaconOf(nodes[n-1].Record) != nil {
+		g.Beacon = nodes[n-1].Record
+	}
 	// The executable needs the graph that it came from only to name the nodes of an update.
 	if err == nil && !slices.ContainsFunc(nodes, func(n driver.GraphNode) bool { return n.Updatable }) {
 		err, g.Source = c.call(cuGraphDestroy, g.Source), 0
@@ -46,7 +49,7 @@ func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uin
 		if n.Priority == 0 {
 			continue
 		}
-		if flags = useNodePriority; n.Op != nil && n.Op.Kind == driver.OpLaunch {
+		if flags = useNodePriority; n.Op != nil && n.Op.Kind == driver.OpLaunch || beaconOf(n.Record) != nil {
 			value := attributeValue{number: int32(n.Priority)}
 			if err := c.call(cuGraphKernelNodeSetAttribute, uintptr(n.Handle), attributePriority, uintptr(unsafe.Pointer(&value))); err != nil {
 				return 0, err
@@ -81,6 +84,8 @@ func (c *context) addNode(graph uintptr, after []driver.Node, n *driver.GraphNod
 	}
 	op := n.Op
 	switch {
+	case beaconOf(n.Record) != nil:
+		return add(cuGraphAddKernelNode, unsafe.Pointer(c.beacons.node(beaconOf(n.Record))), 0)
 	case n.Record != 0:
 		return add(cuGraphAddEventRecordNode, hostPointer(driver.Ptr(n.Record)), 0)
 	case n.Capture != 0:

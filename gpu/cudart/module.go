@@ -21,6 +21,11 @@ func (c *context) LoadModule(code driver.Code) (driver.Module, error) {
 	if err := checkImage(image); err != nil {
 		return 0, err
 	}
+	c.beacons.once.Do(c.openBeacons)
+	return c.loadImage(image)
+}
+
+func (c *context) loadImage(image []byte) (driver.Module, error) {
 	// A copy is aligned, as an embedded file may not be, and ends PTX with the NUL that it needs.
 	terminated := make([]byte, len(image)+8)
 	copy(terminated, image)
@@ -32,7 +37,7 @@ func (c *context) LoadModule(code driver.Code) (driver.Module, error) {
 		size uintptr
 	}{&log[0], uintptr(len(log))}
 	var m driver.Module
-	err = c.call(cuModuleLoadDataEx, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(&terminated[0])),
+	err := c.call(cuModuleLoadDataEx, uintptr(unsafe.Pointer(&m)), uintptr(unsafe.Pointer(&terminated[0])),
 		uintptr(len(options)), uintptr(unsafe.Pointer(&options)), uintptr(unsafe.Pointer(&values)))
 	runtime.KeepAlive(log)
 	switch {

@@ -60,6 +60,10 @@ func (c *context) Wait(s driver.Stream, e driver.Event) error {
 }
 
 func (c *context) LaunchGraph(s driver.Stream, g driver.Graph) error {
+	if b := beaconOf(g.Beacon); b != nil {
+		b.stream = s
+		b.lit.Store(0)
+	}
 	return c.pass(cuGraphLaunch, g.Exec, uintptr(s))
 }
 

@@ -86,6 +86,9 @@ func (d *device) Record(on driver.Stream, handle driver.Event) error {
 		return err
 	}
 	e, err := d.ownEvent(call, handle)
+	if err == nil && e.flags == driver.EventBeacon {
+		err = refuse(call, driver.CodeInvalidHandle, "only a graph records a beacon")
+	}
 	if err == nil {
 		s.push(e.record())
 	}
@@ -101,6 +104,9 @@ func (d *device) Wait(on driver.Stream, handle driver.Event) error {
 	e, err := d.events.get(call, uintptr(handle))
 	if err != nil {
 		return err
+	}
+	if e.flags == driver.EventBeacon {
+		return refuse(call, driver.CodeInvalidHandle, "nothing can wait for a beacon")
 	}
 	if m := e.latest(); m != nil {
 		s.push(func() { <-m.reached })

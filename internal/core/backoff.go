@@ -20,12 +20,14 @@ const (
 	pollFor       = 500 * time.Microsecond // before a sleepy event is left to the driver
 	// oversleep is how late a short sleep may end: the kernel's timer slack, and waking a core.
 	oversleep = 100 * time.Microsecond
+	// sleepFrom is how long work must take for a sleep that ends even later to matter little.
+	sleepFrom = time.Millisecond
 )
 
 // pauseFor returns how long to leave work alone that has been pending for age, and last took expect. Zero
 // means spin. Every pause is a fraction of the age, so work is never seen late by more than that fraction.
 func pauseFor(age, expect time.Duration) time.Duration {
-	if early := expect - age - oversleep - min(expect/64, time.Millisecond); early >= shortestPause && expect > 3*oversleep {
+	if early := expect - age - oversleep - min(expect/64, time.Millisecond); early >= shortestPause && expect > sleepFrom {
 		return min(early, max(age/2, 2*oversleep), longestPause)
 	}
 	late := age - expect

@@ -26,8 +26,12 @@ func poll(takes, expect time.Duration) (late, spun time.Duration, sleeps int) {
 func TestPollingIsPromptAndCheap(t *testing.T) {
 	for takes := 5 * time.Microsecond; takes < 10*time.Second; takes += takes / 3 {
 		late, spun, sleeps := poll(takes, takes)
+		spinsThrough := time.Duration(0)
+		if takes <= sleepFrom {
+			spinsThrough = takes + time.Microsecond
+		}
 		assert.Less(t, late, 2*time.Microsecond, "%v, as expected", takes)
-		assert.LessOrEqual(t, spun, max(2*oversleep+takes/64, min(takes+time.Microsecond, 3*oversleep)))
+		assert.LessOrEqual(t, spun, max(2*oversleep+takes/64, spinsThrough))
 		assert.Less(t, sleeps, 25+int(takes/longestPause))
 
 		late, spun, _ = poll(takes, 0)

@@ -36,7 +36,7 @@ type Device struct {
 
 	poller     poller
 	reaper     reaper
-	events     [3]EventPool // plain, sleepy and timing
+	events     [4]EventPool // plain, sleepy, timing and beacons
 	pinned     pinnedCache
 	kernels    kernelCache
 	resources  registry
@@ -55,7 +55,7 @@ type activation struct {
 func newDevice(p *Platform, id int, drv driver.Device) *Device {
 	d := &Device{platform: p, id: id, driver: drv, drained: make(chan struct{})}
 	d.reaper.device = d
-	for i, flags := range []driver.EventFlags{0, driver.EventBlocking, driver.EventTiming} {
+	for i, flags := range []driver.EventFlags{0, driver.EventBlocking, driver.EventTiming, driver.EventBeacon} {
 		d.events[i].device, d.events[i].flags = d, flags
 	}
 	d.poller.start(d)

@@ -31,6 +31,9 @@ func (d *Device) Events(sleepy bool) *EventPool {
 // TimingEvents returns the device's pool of events that note the time.
 func (d *Device) TimingEvents() *EventPool { return &d.events[2] }
 
+// Beacons returns the device's pool of driver.EventBeacon events.
+func (d *Device) Beacons() *EventPool { return &d.events[3] }
+
 // Borrow fills into with events, or on an error borrows none.
 func (p *EventPool) Borrow(c driver.Calls, into []driver.Event) error {
 	p.mu.Lock()

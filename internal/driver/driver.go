@@ -50,6 +50,7 @@ type (
 type Graph struct {
 	Exec   uintptr // a CUgraphExec
 	Source uintptr // the CUgraph that it came from, which is kept only if it has updatable nodes
+	Beacon Event   // that its last node records, if any
 }
 
 // Platform is an opened back end.
@@ -172,6 +173,10 @@ const (
 	EventTiming EventFlags = 1 << iota
 	EventBlocking
 	EventInterprocess
+	// EventBeacon stands alone. Such an event is recorded only by the last node of one Graph, which follows all the
+	// others, and serves only for Query once that has been launched. Both cost next to nothing. A back end may have
+	// none to give.
+	EventBeacon
 )
 
 // EventToken names an interprocess event to another process.

@@ -36,3 +36,9 @@ extern "C" __global__ void gate(volatile unsigned* words, long long limit) {
 extern "C" __global__ void poke(unsigned* address, unsigned v) { *address = v; }
 
 extern "C" __global__ void insist(bool holds) { assert(holds); }
+
+// With 1 in how it writes to address zero, and with 2 it asserts.
+extern "C" __global__ void trip(const unsigned* how, unsigned* nowhere) {
+	if (*how == 1) *nowhere = 1;
+	assert(*how != 2);
+}

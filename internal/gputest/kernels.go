@@ -55,6 +55,13 @@ var Insist = &gpu.Kernel{Name: "insist", Image: PTX, Sim: func(holds bool) {
 	}
 }}
 
+// Trip takes a word and the address zero, and faults if the word is set. Open does not preload it.
+var Trip = &gpu.Kernel{Name: "trip", Image: PTX, Sim: func(how []uint32, _ uintptr) {
+	if how[0] != 0 {
+		panic("it tripped")
+	}
+}}
+
 // One is the geometry of a single thread.
 var One = gpu.Dims{Grid: [3]int{1}, Block: [3]int{1}}
 
