@@ -29,7 +29,7 @@ var crewRulesFor = func(p *core.Platform) crewRules {
 	if p.Simulated() {
 		return crewRules{}
 	}
-	return crewRules{size: min(runtime.GOMAXPROCS(0)/2, 4), fewestNodes: 256, headStart: 128, spins: 1 << 17}
+	return crewRules{size: min(runtime.GOMAXPROCS(0)/2, 8), fewestNodes: 256, headStart: 128, spins: 1 << 17}
 }
 
 // rollClosed is set in the roll when nobody more may join.

@@ -116,7 +116,8 @@ func (l *lowering) fill(c driver.Calls, made *lowered, s *segment, shape *plan.L
 	}
 	var beacon [1]driver.Event
 	if l.wantsBeacon(s, made, nodes) && made.device.Beacons().Borrow(c, beacon[:]) == nil { // else an event does
-		made.beacon, nodes = beacon[0], append(nodes, driver.GraphNode{Record: beacon[0], After: []int32{int32(len(nodes) - 1)}, Priority: nodes[len(nodes)-1].Priority})
+		last := len(nodes) - 1
+		made.beacon, nodes = beacon[0], append(nodes, driver.GraphNode{Record: beacon[0], After: []int32{int32(last)}, Priority: nodes[last].Priority})
 	}
 	if made.graph, err = c.NewGraph(nodes); err != nil {
 		return err
