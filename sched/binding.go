@@ -50,12 +50,12 @@ type binding struct {
 // boundTask is a task with its device chosen.
 type boundTask struct {
 	*dag.Spec
-	role   role
 	pool   *pool           // nil for a host task
 	op     driver.Op       // once the binding is loaded
-	offset int             // in the staging block
 	late   *lateTask       // for a Late task
 	labels context.Context // for pprof, if it has a function
+	offset int32           // in the staging block
+	role   role
 	// captureFailures counts how often its closure could not be captured.
 	captureFailures uint8
 }

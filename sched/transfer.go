@@ -39,8 +39,8 @@ func (b *binding) placeTransfer(t *boundTask, transfer core.Transfer) {
 	case size > maxStagedBytes || b.staging.bytes+size > maxStagingBytes:
 		t.role = bulkTransfer
 	default:
-		t.offset = b.staging.bytes
-		b.staging = staging{t.pool.device, t.offset + (size+stagingAlignment-1)/stagingAlignment*stagingAlignment}
+		t.offset = int32(b.staging.bytes)
+		b.staging = staging{t.pool.device, b.staging.bytes + (size+stagingAlignment-1)/stagingAlignment*stagingAlignment}
 	}
 }
 

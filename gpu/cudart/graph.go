@@ -108,7 +108,7 @@ func notANode(op *driver.Op) error {
 }
 
 func kernelParams(op *driver.Op) *kernelNodeParams {
-	return &kernelNodeParams{fn: uintptr(op.Func), geometry: geometryOf(&op.Launch.Dims), params: unsafe.SliceData(op.Launch.Params)}
+	return &kernelNodeParams{fn: uintptr(op.Func), geometry: geometryOf(&op.Launch.Dims), params: op.Launch.Table}
 }
 
 func geometryOf(d *driver.Dims) geometry {

@@ -77,13 +77,13 @@ func (c *context) Enqueue(s driver.Stream, op *driver.Op) error {
 		if op.Early {
 			early := &launchAttribute{id: attributeProgrammatic, value: attributeValue{number: 1}}
 			config := launchConfig{geometry: geometryOf(d), stream: uintptr(s), attributes: early, count: 1}
-			return c.call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&config)), uintptr(op.Func), uintptr(unsafe.Pointer(unsafe.SliceData(op.Launch.Params))), 0)
+			return c.call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&config)), uintptr(op.Func), uintptr(unsafe.Pointer(op.Launch.Table)), 0)
 		}
 		defer runtime.KeepAlive(op) // its parameters are on the heap
 		return c.pass(cuLaunchKernel, uintptr(op.Func),
 			uintptr(d.Grid[0]), uintptr(d.Grid[1]), uintptr(d.Grid[2]),
 			uintptr(d.Block[0]), uintptr(d.Block[1]), uintptr(d.Block[2]),
-			uintptr(d.SharedBytes), uintptr(s), uintptr(unsafe.Pointer(unsafe.SliceData(op.Launch.Params))), 0)
+			uintptr(d.SharedBytes), uintptr(s), uintptr(unsafe.Pointer(op.Launch.Table)), 0)
 	case driver.OpCopy:
 		return c.pass(cuMemcpyAsync, dst, src, bytes, uintptr(s))
 	case driver.OpCopyPeer:

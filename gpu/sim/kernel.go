@@ -150,9 +150,9 @@ func (d *device) arguments(l *driver.Launch) (args []reflect.Value, spans []span
 		v := reflect.New(t).Elem()
 		switch {
 		case !arg.Buffer:
-			v.Set(reflect.NewAt(t, l.Params[i]).Elem())
+			v.Set(reflect.NewAt(t, l.Params()[i]).Elem())
 		case arg.Span > 0:
-			s, found := d.space.find(*(*driver.Ptr)(l.Params[i]), arg.Span)
+			s, found := d.space.find(*(*driver.Ptr)(l.Params()[i]), arg.Span)
 			if !found || !d.reaches(s.block) {
 				return nil, nil, false
 			}

@@ -61,30 +61,31 @@ func normalize(d *driver.Dims) error {
 	return nil
 }
 
-// pack fills in l.Args and l.Params, and returns the buffers among args.
+// pack fills in l.Args and l.Table, and returns the buffers among args.
 func pack(l *driver.Launch, args []any) ([]Use, error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
-	l.Args, l.Params = make([]driver.Arg, len(args)), make([]unsafe.Pointer, len(args))
+	params := make([]unsafe.Pointer, len(args))
+	l.Args, l.Table = make([]driver.Arg, len(args)), &params[0]
 	uses, bytes := make([]Use, 0, 8), 0
 	for i, given := range args {
 		arg := &l.Args[i]
-		l.Params[i] = unsafe.Pointer(&arg.Word)
+		params[i] = unsafe.Pointer(&arg.Word)
 		var err error
 		switch v := given.(type) { // the commonest types need no reflection
 		case int32:
-			arg.Size, *(*int32)(l.Params[i]) = 4, v
+			arg.Size, *(*int32)(params[i]) = 4, v
 		case uint32:
-			arg.Size, *(*uint32)(l.Params[i]) = 4, v
+			arg.Size, *(*uint32)(params[i]) = 4, v
 		case float32:
-			arg.Size, *(*float32)(l.Params[i]) = 4, v
+			arg.Size, *(*float32)(params[i]) = 4, v
 		case Use:
 			uses, err = append(uses, v), packBuffer(arg, v)
 		case Access:
 			uses, err = append(uses, UseOf(v)), packBuffer(arg, UseOf(v))
 		default:
-			l.Params[i], err = packValue(arg, given)
+			params[i], err = packValue(arg, given)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("argument %d %w", i+1, err)

@@ -72,8 +72,8 @@ func (g *Graph) add(method string, steps []Step, first, rest placement) {
 		}
 	}
 	g.change(method, func() {
-		if len(g.entries)+len(kept) > cap(g.entries) { // by more than append would
-			g.entries = slices.Grow(g.entries, len(g.entries)+len(kept))
+		if len(g.entries)+len(kept) > cap(g.entries) { // by more than append would, while that is little memory
+			g.entries = slices.Grow(g.entries, min(len(g.entries), 4096)+len(kept))
 		}
 		for _, s := range kept {
 			g.entries, first = append(g.entries, entry{s, first}), rest

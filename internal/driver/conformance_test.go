@@ -134,7 +134,7 @@ func TestALaunchCopiesItsArguments(t *testing.T) {
 		x, gate := gputest.Zeros(t, d, 1), gputest.NewGate(t, d)
 		op := b.launch(gputest.Add, gputest.One, int32(1), uint32(5), x)
 		require.NoError(t, errors.Join(b.Enqueue(b.stream, b.launch(gate.Launch())), b.Enqueue(b.stream, op)))
-		op.Launch.Params[1] = unsafe.Pointer(new(uint32))
+		op.Launch.Params()[1] = unsafe.Pointer(new(uint32))
 		gate.Open()
 		require.NoError(t, b.SyncStream(b.stream))
 		assert.Equal(t, []uint32{5}, gputest.Read(t, x))

@@ -68,12 +68,15 @@ type Arg struct {
 
 // Launch is a kernel call with its arguments packed, for any device.
 type Launch struct {
-	Name   string
-	Dims   Dims
-	Args   []Arg
-	Params []unsafe.Pointer // to each argument's bytes, as cuLaunchKernel takes them
-	Sim    any              // the kernel's Go function, already checked against Args
+	Name  string
+	Dims  Dims
+	Args  []Arg
+	Table *unsafe.Pointer // the first of Params, as cuLaunchKernel takes them
+	Sim   any             // the kernel's Go function, already checked against Args
 }
+
+// Params returns a pointer to each argument's bytes.
+func (l *Launch) Params() []unsafe.Pointer { return unsafe.Slice(l.Table, len(l.Args)) }
 
 // GraphNode is one node of a Graph: work, a capture, the record of an event, or with none of them a join.
 type GraphNode struct {
