@@ -66,7 +66,7 @@ func (e *enqueuer) replayLit(ready []int32) []int32 {
 	}
 	p.enqueued()
 	if batch := p.line.next(nil); batch != nil {
-		go p.serve(batch)
+		p.line.servers.Go(func() { p.serve(batch) })
 	}
 	switch {
 	case err != nil:
@@ -79,9 +79,11 @@ func (e *enqueuer) replayLit(ready []int32) []int32 {
 	return ready
 }
 
-// fail takes back what replayLit did ahead.
+func (l launch) run() *Run { return (*Run)(l.watch.Owner.(*runWatcher)) }
+
+// fail takes back what replayLit did ahead. err is as from enqueue.
 func (l launch) fail(err error) {
-	r, index := (*Run)(l.watch.Owner.(*runWatcher)), ^l.watch.Tag
+	r, index := l.run(), ^l.watch.Tag
 	r.root().replays.Add(-1)
 	r.mu.Lock()
 	f := &r.progress.segments[index]
@@ -93,9 +95,11 @@ func (l launch) fail(err error) {
 // line lets one goroutine at a time make a device's launches, since one thread is faster than several that fight over
 // the driver's lock. Nobody waits in it: whoever finds it taken leaves the launch behind.
 type line struct {
-	mu      sync.Mutex // guards the rest
-	taken   bool
-	waiting []launch
+	servers sync.WaitGroup
+
+	mu          sync.Mutex // guards the rest
+	taken, used bool
+	waiting     []launch
 }
 
 // enter reports whether the caller has taken the line. Otherwise another goroutine will make its launch.
@@ -106,7 +110,7 @@ func (l *line) enter(own launch) bool {
 		l.waiting = append(l.waiting, own)
 		return false
 	}
-	l.taken = true
+	l.taken, l.used = true, true
 	return true
 }
 
@@ -133,20 +137,29 @@ func (p *pool) launchAll(batch []launch) {
 	if refusal == nil {
 		defer p.device.Leave(c)
 	}
-	var room [8]*core.Watch // that the poller gets at a time
-	for some := range slices.Chunk(batch, len(room)) {
-		watches := room[:0]
-		for _, l := range some {
-			err := refusal
-			if err == nil {
-				err = c.LaunchGraph(l.stream, l.graph)
-			}
-			if p.enqueued(); err != nil {
-				l.fail(p.device.Check(err))
-			} else {
-				watches = append(watches, l.watch)
-			}
+	for _, l := range batch {
+		err := refusal
+		if l.run().stopped() {
+			err = ErrSkipped
+		} else if err == nil {
+			err = p.device.Check(c.LaunchGraph(l.stream, l.graph))
 		}
-		p.device.Watch(watches...)
+		if p.enqueued(); err != nil {
+			l.fail(err)
+		} else {
+			p.device.Watch(l.watch) // now, since the next launch may block
+		}
+	}
+}
+
+// settle waits for what outlasts the runs: the line's goroutine, and the kernels that have lit their beacons.
+func (p *pool) settle() {
+	p.line.servers.Wait()
+	p.line.mu.Lock()
+	used := p.line.used
+	p.line.mu.Unlock()
+	for i := 0; used && i < len(p.all); i++ {
+		s := p.all[i]
+		_ = s.Call(func(c driver.Calls) error { return c.SyncStream(s.Handle()) }) // it has waited even if it fails
 	}
 }

@@ -3,7 +3,6 @@ package sched_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -127,7 +126,7 @@ func checkFaultBeforeBeacon(t *testing.T, way uint32) {
 	})
 }
 
-func TestLaunchesThatAreLeftInLineSucceedAndFailAlone(t *testing.T) {
+func TestLaunchesThatAreLeftInLineEachHaveTheirOwnEnd(t *testing.T) {
 	var launches atomic.Int32
 	launches.Store(-1000)
 	entered, release := make(chan struct{}), make(chan struct{})
@@ -136,8 +135,8 @@ func TestLaunchesThatAreLeftInLineSucceedAndFailAlone(t *testing.T) {
 			return nil
 		}
 		switch launches.Add(1) {
-		case 1:
-			close(entered)
+		case 1, 4:
+			entered <- struct{}{}
 			<-release
 		case 3:
 			return errBoom
@@ -156,23 +155,41 @@ func TestLaunchesThatAreLeftInLineSucceedAndFailAlone(t *testing.T) {
 	launches.Store(0)
 
 	var holder errgroup.Group
-	holder.Go(func() error { return s.Run(context.Background(), graphs[0]) })
+	holder.Go(func() error { return s.Run(t.Context(), graphs[0]) })
 	gputest.Receive(t, entered)
-	var runs []*sched.Run
-	for _, g := range graphs[1:] {
-		runs = append(runs, s.Submit(t.Context(), g))
-	}
+	ctx, cancel := context.WithCancel(t.Context())
+	quick, failed, held := s.Submit(t.Context(), graphs[1]), s.Submit(t.Context(), graphs[2]), s.Submit(t.Context(), graphs[3])
+	cancelled := s.Submit(ctx, graphs[4])
+	cancel()
 	assert.EqualValues(t, 1, launches.Load(), "the others are left to the first")
-	assert.False(t, slices.ContainsFunc(runs, (*sched.Run).Ready))
-	close(release)
+	release <- struct{}{}
+	gputest.Receive(t, entered)
 
-	require.NoError(t, holder.Wait())
-	for i, r := range runs {
-		want, cause := uint32(5), error(nil)
-		if i == 1 {
-			want, cause = 4, errBoom
-		}
-		require.ErrorIs(t, gputest.Await(t, r), cause)
-		assert.Equal(t, []uint32{want}, gputest.Read(t, counts[i+1]))
+	assert.NoError(t, holder.Wait())
+	assert.NoError(t, gputest.Await(t, quick), "a launch that blocks holds up none before it")
+	assert.ErrorIs(t, gputest.Await(t, failed), errBoom)
+	close(release)
+	require.NoError(t, gputest.Await(t, held))
+	require.ErrorIs(t, gputest.Await(t, cancelled), context.Canceled)
+	for i, want := range []uint32{5, 5, 4, 5, 4} {
+		assert.Equal(t, []uint32{want}, gputest.Read(t, counts[i]), "graph %d", i)
+	}
+}
+
+// The kernel that has lit a beacon may still be running when Done closes.
+func TestABeaconKeepsNeitherMemoryNorTheDevice(t *testing.T) {
+	for seed := range uint64(300) {
+		p, backend := gputest.Sim(t, sim.Seed(seed))
+		s, d, g := newScheduler(t, p), p.Devices()[0], graph.Group(emptyKernel())
+		runUntilLit(t, s, g)
+		before, managed := backend.Live().Allocations, must(gpu.AllocManaged[byte](d, 1))
+		require.NoError(t, s.Run(t.Context(), g))
+		require.NoError(t, managed.Free())
+		gputest.Eventually(t, "the memory is released", func() bool { return backend.Live().Allocations == before })
+
+		require.NoError(t, s.Run(t.Context(), g))
+		require.NoError(t, s.Close())
+		require.NoError(t, d.Reset())
+		require.NoError(t, p.Close())
 	}
 }

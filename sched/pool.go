@@ -229,6 +229,7 @@ func (p *pool) giveBack(streams []*pooledStream, load int) {
 
 // close releases the streams, which nobody uses any more.
 func (p *pool) close() error {
+	p.settle()
 	var err error
 	for _, s := range p.all {
 		err = errors.Join(err, s.Close())

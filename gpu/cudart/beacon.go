@@ -119,13 +119,13 @@ func (c *context) isLit(b *beacon) (bool, error) {
 	if now-time.Duration(c.beacons.checked.Load()) < faultCheckEvery {
 		return false, nil
 	}
-	var idle bool
+	var state driver.StreamState
 	err := c.within(func() (err error) {
-		idle, err = c.ready(cuStreamQuery, uintptr(b.stream))
+		state, err = c.StreamState(b.stream)
 		return err
 	})
 	if err == nil {
 		c.beacons.checked.Store(int64(now))
 	}
-	return idle, err
+	return err == nil && state == driver.StreamIdle, err
 }

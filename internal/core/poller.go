@@ -97,11 +97,11 @@ func (p *poller) query(w *Watch) (bool, error) {
 // now is above zero.
 func (p *poller) now() time.Duration { return time.Since(p.epoch) }
 
-// Watch hands watches to the poller. The caller keeps the device from closing.
-func (d *Device) Watch(watches ...*Watch) {
+// Watch hands w to the poller. The caller keeps the device from closing.
+func (d *Device) Watch(w *Watch) {
 	p := &d.poller
 	p.mu.Lock()
-	p.incoming = append(p.incoming, watches...)
+	p.incoming = append(p.incoming, w)
 	p.notifyAndUnlock()
 }
 

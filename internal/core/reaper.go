@@ -31,7 +31,7 @@ type reaper struct {
 	bytes     int // that putOff holds
 	foundBusy time.Duration
 	running   bool
-	kicked    bool // while running
+	kicked    bool // by anything but a retry, since the last retry was set
 	retrying  bool
 	stopped   bool
 }
@@ -80,14 +80,18 @@ func (r *reaper) add(job func()) {
 
 // kick starts the goroutine if there is something for it to do.
 func (r *reaper) kick() {
-	if !r.pending.Load() {
-		return
+	if r.pending.Load() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.kicked = true
+		r.start()
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+}
+
+// start is kick with r.mu held.
+func (r *reaper) start() {
 	switch {
 	case r.running:
-		r.kicked = true
 	case r.hasWork():
 		r.running = true
 		go r.run()
@@ -96,17 +100,18 @@ func (r *reaper) kick() {
 	}
 }
 
-// retryOnce makes up for a kick that came too soon after the device was found busy. It may be the last.
+// retryOnce makes up for a kick that came too soon, and may be the last: just after the device was found busy, or
+// while the kernel that has lit a beacon was ending.
 func (r *reaper) retryOnce() {
-	if r.retrying || r.stopped || len(r.putOff) == 0 {
+	if !r.kicked || r.retrying || r.stopped || len(r.putOff) == 0 {
 		return
 	}
-	r.retrying = true
+	r.retrying, r.kicked = true, false
 	time.AfterFunc(retryIdleAfter, func() {
 		r.mu.Lock()
+		defer r.mu.Unlock()
 		r.retrying, r.foundBusy = false, 0
-		r.mu.Unlock()
-		r.kick()
+		r.start()
 	})
 }
 
@@ -122,10 +127,10 @@ func (r *reaper) run() {
 		r.work(false)
 		r.mu.Lock()
 		more = r.hasWork()
-		if !more && r.kicked {
+		if !more {
 			r.retryOnce()
 		}
-		r.running, r.kicked = more, false
+		r.running = more
 		r.pending.Store(len(r.soon)+len(r.putOff) > 0)
 		r.mu.Unlock()
 	}
