@@ -42,7 +42,7 @@ func TestThePagesQuoteCodeThatCompilesAndNameWhatExists(t *testing.T) {
 		for _, m := range goBlock.FindAllStringSubmatch(string(text), -1) {
 			assert.True(t, strings.Contains(source.String(), squeeze(m[1])), "%s has code that is in no Go file:\n%s", page, m[1])
 		}
-		for _, m := range link.FindAllStringSubmatch(string(text), -1) {
+		for _, m := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(string(text), ""), -1) {
 			_, err := os.Stat(filepath.Join(filepath.Dir(page), m[1]))
 			assert.NoError(t, err, page)
 		}
