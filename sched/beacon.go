@@ -37,6 +37,7 @@ func (l *lowering) wantsBeacon(s *segment, made *lowered, nodes []driver.GraphNo
 
 // launch is the replay of a segment with a beacon. It has been promised room on its stream.
 type launch struct {
+	run    *Run
 	graph  driver.Graph
 	stream driver.Stream
 	watch  *core.Watch
@@ -45,7 +46,7 @@ type launch struct {
 // replayLit replays a segment that has a beacon. All but the call is done ahead, so that whoever makes it is quick.
 func (e *enqueuer) replayLit(ready []int32) []int32 {
 	r, s, f := e.run, e.segment, e.flight
-	own := launch{s.lowered.graph, e.stream(0).Handle(), &f.end}
+	own := launch{r, s.lowered.graph, e.stream(0).Handle(), &f.end}
 	f.end.Mark = core.Mark{Event: s.lowered.beacon}
 	e.prepareWatch(&f.end, ^e.index, &s.end)
 	r.root().replays.Add(1)
@@ -79,11 +80,9 @@ func (e *enqueuer) replayLit(ready []int32) []int32 {
 	return ready
 }
 
-func (l launch) run() *Run { return (*Run)(l.watch.Owner.(*runWatcher)) }
-
 // fail takes back what replayLit did ahead. err is as from enqueue.
 func (l launch) fail(err error) {
-	r, index := l.run(), ^l.watch.Tag
+	r, index := l.run, ^l.watch.Tag
 	r.root().replays.Add(-1)
 	r.mu.Lock()
 	f := &r.progress.segments[index]
@@ -139,16 +138,19 @@ func (p *pool) launchAll(batch []launch) {
 	}
 	for _, l := range batch {
 		err := refusal
-		if l.run().stopped() {
+		if l.run.stopped() {
 			err = ErrSkipped
 		} else if err == nil {
 			err = p.device.Check(c.LaunchGraph(l.stream, l.graph))
 		}
-		if p.enqueued(); err != nil {
+		if err != nil {
 			l.fail(err)
 		} else {
 			p.device.Watch(l.watch) // now, since the next launch may block
 		}
+	}
+	for range batch {
+		p.enqueued()
 	}
 }
 

@@ -152,13 +152,12 @@ func (p *poller) stop() {
 }
 
 func (p *poller) notifyAndUnlock() {
-	parked := p.parked
+	parked, told := p.parked, p.news.Swap(true)
 	p.parked = false
-	p.news.Store(true)
 	p.mu.Unlock()
 	if parked {
 		p.unpark <- struct{}{}
-	} else {
+	} else if !told { // else whoever told it wakes it
 		p.pauser.Wake()
 	}
 }
