@@ -115,9 +115,9 @@ func (c *crew) report(f *flight) (task int32, err error) {
 	return task, err
 }
 
-func (c *crew) ownerOf(lane uint8) int {
-	return int(lane) * len(c.members) / c.members[0].segment.Lanes
-}
+// ownerOf keeps lanes that are eight apart with one member, if it can. Their streams share a hardware queue, in which they
+// overlap only if they take turns.
+func (c *crew) ownerOf(lane uint8) int { return int(lane) % len(c.members) }
 
 func (c *crew) join() {
 	place := c.count(&c.roll)

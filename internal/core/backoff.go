@@ -24,14 +24,15 @@ const (
 	sleepFrom = time.Millisecond
 )
 
-// pauseFor returns how long to leave work alone that has been pending for age, and last took expect. Zero
-// means spin. Every pause is a fraction of the age, so work is never seen late by more than that fraction.
-func pauseFor(age, expect time.Duration) time.Duration {
+// pauseFor returns how long to leave work alone that has been pending for age, and last took expect. Neither
+// counts the time that was spent in its launch, which makes its end less certain. Zero means spin.
+// Every pause is a fraction of the age, so work is never seen late by more than that fraction.
+func pauseFor(age, expect, spent time.Duration) time.Duration {
 	if early := expect - age - oversleep - min(expect/64, time.Millisecond); early >= shortestPause && expect > sleepFrom {
 		return min(early, max(age/2, 2*oversleep), longestPause)
 	}
 	late := age - expect
-	if late < spinFor+min(expect/16, time.Millisecond) {
+	if late < spinFor+min(expect/16+spent/4, time.Millisecond) {
 		return 0
 	}
 	return min(max(late/16, shortestPause), longestPause)

@@ -14,7 +14,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func poll(takes, expect time.Duration) (late, spun time.Duration, sleeps int) {
 	var age time.Duration
 	for age < takes {
-		if pause := pauseFor(age, expect); pause == 0 {
+		if pause := pauseFor(age, expect, 0); pause == 0 {
 			age, spun = age+time.Microsecond, spun+time.Microsecond
 		} else {
 			age, sleeps = age+pause+60*time.Microsecond, sleeps+1

@@ -327,7 +327,7 @@ func (p *poller) patience(l *Lane, now time.Duration) time.Duration {
 	if w.asleep.Load() {
 		return forever
 	}
-	return pauseFor(now-w.since-w.Spent, w.Expect-w.Spent)
+	return pauseFor(now-w.since-w.Spent, w.Expect-w.Spent, w.Spent)
 }
 
 // sleep leaves w alone until wait, on another goroutine, has returned.

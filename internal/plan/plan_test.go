@@ -60,6 +60,30 @@ func randomGraph(r *rand.Rand, n int) (*plan.Written, []set) {
 	return w, ancestors
 }
 
+// layers returns rows of tasks, of which each names all of the row above.
+func layers(n, width int) (*plan.Written, []set) {
+	w := &plan.Written{Tasks: make([]plan.Declared, n), Nodes: n}
+	ancestors := make([]set, n)
+	for i := range w.Tasks {
+		w.Tasks[i].Mirror, ancestors[i] = int32(i), union()
+		for row, j := i/width, max(i/width-1, 0)*width; j < row*width; j++ {
+			w.Edges = append(w.Edges, plan.Edge{From: int32(j), To: int32(i)})
+			ancestors[i] = union(ancestors[i], with(ancestors[j], int32(j)))
+		}
+	}
+	return w, ancestors
+}
+
+func TestTasksThatNameTheSamePredecessorsShareTheirWaits(t *testing.T) {
+	w, _ := layers(16, 8)
+	g, err := plan.Resolve(w)
+	require.NoError(t, err)
+	p := plan.Schedule(g, make([]plan.Placed, 16), 8)
+	steps := p.Segments[0].Steps
+	require.Len(t, slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.Kind != plan.WaitSlot }), 7+7)
+	require.EqualValues(t, 16, p.Lower(p.Segments[0], func(int32) plan.Nature { return plan.Plain }).Graph.Len(), "a CUDA Graph is faster with no join")
+}
+
 func conflict(a, b []plan.Use) bool {
 	return slices.ContainsFunc(a, func(u plan.Use) bool {
 		return slices.ContainsFunc(b, func(v plan.Use) bool {
@@ -156,6 +180,9 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		n, lanes, devices, hostOdds := 1+r.IntN(150), 1+r.IntN(20), 1+r.IntN(3), 2+r.IntN(20)
 		w, ancestors := randomGraph(r, n)
+		if seed%5 == 0 {
+			w, ancestors = layers(n, 3+r.IntN(10))
+		}
 		g, err := plan.Resolve(w)
 		require.NoError(t, err)
 		tasks := make([]plan.Placed, n)

@@ -20,19 +20,16 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 		s.room, s.arena = int(g.Len()), make([]int32, 0, len(g.preds))
 	}
 	joins := map[int32][]Ref{} // what each join stands for
-	var preds []Ref
-	for n := range g.Len() {
-		preds = preds[:0]
-		for _, p := range g.Preds(n) {
-			if task := g.Task[p]; task != None {
-				preds = append(preds, s.plan.end(task))
-			} else {
-				preds = append(preds, joins[p]...)
+	var preds, shared []Ref
+	for n, sharers := int32(0), 0; n < g.Len(); n++ {
+		if preds = preds[:0]; sharers == 0 {
+			preds = s.refsOf(g, n, joins, preds)
+			if sharers = g.sharers(n); sharers > 0 {
+				shared = slices.Clone(s.joinDevices(preds))
 			}
 		}
-		if len(preds) > 1 {
-			slices.SortFunc(preds, func(a, b Ref) int { return cmp.Or(cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Node, b.Node)) })
-			preds = slices.Compact(preds)
+		if sharers > 0 {
+			preds, sharers = sortRefs(append(preds[:0], shared...)), sharers-1
 		}
 		if task := g.Task[n]; task != None {
 			s.plan.Places[task] = s.addTask(task, tasks[task], preds)
@@ -44,6 +41,38 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 		s.assignLanes(segment, lanes)
 	}
 	return s.finish()
+}
+
+// refsOf appends what a node waits for.
+func (s *scheduler) refsOf(g *DAG, node int32, joins map[int32][]Ref, refs []Ref) []Ref {
+	for _, p := range g.Preds(node) {
+		if task := g.Task[p]; task != None {
+			refs = append(refs, s.plan.end(task))
+		} else {
+			refs = append(refs, joins[p]...)
+		}
+	}
+	return sortRefs(refs)
+}
+
+func sortRefs(refs []Ref) []Ref {
+	if len(refs) < 2 {
+		return refs
+	}
+	slices.SortFunc(refs, func(a, b Ref) int { return cmp.Or(cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Node, b.Node)) })
+	return slices.Compact(refs)
+}
+
+// sharers returns how many nodes in a row, from this one on, have the same predecessors, if a join would save waits.
+func (g *DAG) sharers(node int32) int {
+	preds, n := g.Preds(node), int32(1)
+	for len(preds) > fewEdges && node+n < g.Len() && slices.Equal(preds, g.Preds(node+n)) {
+		n++
+	}
+	if n <= fewEdges {
+		return 0
+	}
+	return int(n)
 }
 
 // end returns what a task's successors wait for.
