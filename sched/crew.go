@@ -2,11 +2,13 @@ package sched
 
 import (
 	"cmp"
+	"math/bits"
 	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/plan"
 )
 
@@ -17,9 +19,9 @@ import (
 type crewRules struct {
 	size        int // at most, with the leader
 	fewestNodes int
-	// The leader works alone while the others wake. After so many nodes, it goes on with those that have come.
-	// With zero it waits for all.
-	headStart int
+	// The leader enqueues trial nodes alone, to see whether the device keeps up. It goes on while the others wake, and
+	// after headStart nodes starts with those that have come. With zeros it calls for all at once, and waits for them.
+	trial, headStart int
 	// spins is how often a member looks at what it waits for before it sleeps.
 	spins int
 }
@@ -29,7 +31,7 @@ var crewRulesFor = func(p *core.Platform) crewRules {
 	if p.Simulated() {
 		return crewRules{}
 	}
-	return crewRules{size: min(runtime.GOMAXPROCS(0)/2, 8), fewestNodes: 256, headStart: 128, spins: 1 << 17}
+	return crewRules{size: min(runtime.GOMAXPROCS(0)/2, 8), fewestNodes: 256, trial: 64, headStart: 192, spins: 1 << 17}
 }
 
 // rollClosed is set in the roll when nobody more may join.
@@ -73,13 +75,19 @@ func (e *enqueuer) lead(size int) (task int32, err error) {
 	s, f := e.segment, e.flight
 	c := &crew{crewRules: e.run.scheduler.crews, calls: make([]atomic.Int32, s.Slots+len(s.Ports))}
 	c.changed.L, e.patient = &c.mu, false
+	alone := func(nodes int) {
+		for ; err == nil && c.first < len(s.Steps) && int(f.reached) < nodes && int(c.roll.Load()) < size-1; c.first++ {
+			task, err = e.takeStep(s.Steps[c.first])
+		}
+	}
+	if alone(c.trial); c.trial > 0 && (err != nil || !e.keptUp(s.Steps[:c.first])) {
+		alone(len(s.Nodes) + 1)
+		return task, err
+	}
 	for range size - 1 {
 		go c.join()
 	}
-	for err == nil && c.first < len(s.Steps) && int(f.reached) < c.headStart && int(c.roll.Load()) < size-1 {
-		task, err = e.takeStep(s.Steps[c.first])
-		c.first++
-	}
+	alone(c.headStart)
 	if c.headStart == 0 {
 		c.wait(func() bool { return int(c.roll.Load()) == size-1 })
 	}
@@ -96,6 +104,23 @@ func (e *enqueuer) lead(size int) (task int32, err error) {
 	c.work(0)
 	c.wait(func() bool { return int(c.ended.Load()) == len(c.members)-1 })
 	return c.report(f)
+}
+
+// keptUp reports whether the device is waiting for the host, after these steps. If it is not, a crew does harm: streams
+// that share a hardware queue overlap best when their launches take turns, as they do in the plan's order.
+func (e *enqueuer) keptUp(steps []plan.Step) bool {
+	var lanes uint32
+	for _, step := range steps {
+		lanes |= 1 << step.Lane
+	}
+	idle := 0
+	for rest := lanes; rest != 0; rest &= rest - 1 {
+		state, err := e.calls.StreamState(e.stream(uint8(bits.TrailingZeros32(rest))).Handle())
+		if err == nil && state == driver.StreamIdle { // a fault comes up again
+			idle++
+		}
+	}
+	return idle >= max(bits.OnesCount32(lanes)/5, 1)
 }
 
 // report sums up for the flight what the members have done.
@@ -115,9 +140,9 @@ func (c *crew) report(f *flight) (task int32, err error) {
 	return task, err
 }
 
-// ownerOf keeps lanes that are eight apart with one member, if it can. Their streams share a hardware queue, in which they
-// overlap only if they take turns.
-func (c *crew) ownerOf(lane uint8) int { return int(lane) % len(c.members) }
+func (c *crew) ownerOf(lane uint8) int {
+	return int(lane) * len(c.members) / c.members[0].segment.Lanes
+}
 
 func (c *crew) join() {
 	place := c.count(&c.roll)

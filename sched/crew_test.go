@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -80,6 +82,31 @@ func TestACrewLaunchesFromSeveralGoroutinesAtOnce(t *testing.T) {
 		return nil
 	}))
 	require.NoError(t, run(t, newScheduler(t, p), graph.Group(emptyKernel(), emptyKernel(), emptyKernel())))
+}
+
+func TestThereIsNoCrewWhileTheDeviceIsBehind(t *testing.T) {
+	sched.UseCrewsAfterATrial(t)
+	synctest.Test(t, func(t *testing.T) {
+		for takes, crew := range map[time.Duration]bool{0: true, time.Second: false} {
+			p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
+				if c.Name == "cuLaunchKernel" {
+					time.Sleep(time.Millisecond)
+				}
+				return nil
+			}))
+			s, g, start, enqueued := newScheduler(t, p), graph.New(), time.Now(), make(chan time.Duration, 1)
+			for range 400 {
+				g.Add(spin("work", takes))
+			}
+			g.Add(do("gives the closure a segment of its own", func() {}))
+			g.Then(graph.GPU("after", func(context.Context, *gpu.Stream) error {
+				enqueued <- time.Since(start)
+				return nil
+			}))
+			require.NoError(t, s.Run(t.Context(), g))
+			assert.Equal(t, crew, <-enqueued < 400*time.Millisecond, "kernels of %v", takes)
+		}
+	})
 }
 
 func TestTheFuturesOfAStoppedCrewSayWhatHasRun(t *testing.T) {

@@ -91,6 +91,11 @@ func UseCrewsOnTheSimulator(t *testing.T) {
 	})
 }
 
+// UseCrewsAfterATrial is AlwaysUseCrews, for a device that keeps up.
+func UseCrewsAfterATrial(t *testing.T) {
+	setCrewRules(t, func(*core.Platform) crewRules { return crewRules{size: 3, trial: 64, spins: 10} })
+}
+
 func setCrewRules(t *testing.T, rules func(*core.Platform) crewRules) {
 	before := crewRulesFor
 	crewRulesFor = rules
