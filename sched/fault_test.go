@@ -45,7 +45,9 @@ func checkFault(t *testing.T, crash func() *graph.Task, code int) {
 				defer func() { recorded <- behind.Future() }()
 				return behind.Record(on)
 			})).Then(after))
-		raw := gputest.Receive(t, recorded)
+		gputest.Eventually(t, "all is enqueued", func() bool { return len(recorded) > 0 || r.Ready() })
+		require.NoError(t, r.Err(), "the run has ended before the gate was opened")
+		raw := <-recorded
 		gate.Open()
 		for _, failed := range []gputest.Result{r, r.Future(culprit), r.Future(after), active, queued, raw} {
 			require.ErrorIs(t, gputest.Await(t, failed), gpu.ErrDeviceLost)
