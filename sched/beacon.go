@@ -30,8 +30,7 @@ func (l *lowering) wantsBeacon(s *segment, made *lowered, nodes []driver.GraphNo
 			return false
 		}
 		// The end of a programmatic launch does not prove that of the kernel ahead.
-		grid := n.Op.Launch.Dims.Grid
-		return n.Op.Early || grid[0]*grid[1]*grid[2] > smallGrid
+		return n.Op.Early || n.Op.Launch.Grid.Count() > smallGrid
 	})
 }
 

@@ -2,7 +2,11 @@
 
 package cudart
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/braid/braid/internal/driver"
+)
 
 // Constants of cuda.h. A test compares each with the one that its comment names.
 const (
@@ -64,15 +68,10 @@ type launchAttribute struct {
 
 // launchConfig is CUlaunchConfig.
 type launchConfig struct {
-	geometry
+	driver.Geometry
 	stream     uintptr
 	attributes *launchAttribute
 	count      uint32
-}
-
-type geometry struct {
-	grid, block [3]uint32
-	shared      uint32
 }
 
 // edgeData is CUgraphEdgeData.
@@ -101,7 +100,7 @@ type accessDesc struct {
 // kernelNodeParams is CUDA_KERNEL_NODE_PARAMS_v2.
 type kernelNodeParams struct {
 	fn uintptr
-	geometry
+	driver.Geometry
 	params *unsafe.Pointer
 	_      [3]uintptr
 }

@@ -106,8 +106,8 @@ func (b *beacons) put(e driver.Event) {
 
 // node returns the parameters of the kernel node that lights a beacon.
 func (b *beacons) node(target *beacon) *kernelNodeParams {
-	one, params := [3]uint32{1, 1, 1}, unsafe.Pointer(&target)
-	return &kernelNodeParams{fn: uintptr(b.kernel), geometry: geometry{grid: one, block: one}, params: &params}
+	one, params := driver.Extents{1, 1, 1}, unsafe.Pointer(&target)
+	return &kernelNodeParams{fn: uintptr(b.kernel), Geometry: driver.Geometry{Grid: one, Block: one}, params: &params}
 }
 
 // isLit is Query for a beacon. A fault is the whole context's, so asking about one stream serves for all beacons.

@@ -50,16 +50,16 @@ func Layouts() map[string]uintptr {
 	add("CUlaunchAttributeValue", unsafe.Sizeof(attributeValue{}), map[string]uintptr{"priority": 0, "programmaticStreamSerializationAllowed": 0})
 	add("CUlaunchAttribute", unsafe.Sizeof(launchAttribute{}), map[string]uintptr{"id": 0, "value": unsafe.Offsetof(launchAttribute{}.value)})
 	add("CUlaunchConfig", unsafe.Sizeof(config), map[string]uintptr{
-		"gridDimX": 0, "blockDimX": unsafe.Offsetof(config.block), "sharedMemBytes": unsafe.Offsetof(config.shared),
+		"gridDimX": 0, "blockDimX": unsafe.Offsetof(config.Block), "sharedMemBytes": unsafe.Offsetof(config.SharedBytes),
 		"hStream": unsafe.Offsetof(config.stream), "attrs": unsafe.Offsetof(config.attributes), "numAttrs": unsafe.Offsetof(config.count),
 	})
 	add("CUgraphEdgeData", unsafe.Sizeof(edgeData{}), map[string]uintptr{"from_port": 0, "type": unsafe.Offsetof(edgeData{}.kind)})
 	add("CUmemLocation", unsafe.Sizeof(location), map[string]uintptr{"type": unsafe.Offsetof(location.kind), "id": unsafe.Offsetof(location.id)})
 	add("CUmemPoolProps", unsafe.Sizeof(pool), map[string]uintptr{"allocType": unsafe.Offsetof(pool.allocType), "location": unsafe.Offsetof(pool.location)})
 	add("CUmemAccessDesc", unsafe.Sizeof(access), map[string]uintptr{"location": unsafe.Offsetof(access.location), "flags": unsafe.Offsetof(access.flags)})
-	grid, block := unsafe.Offsetof(kernel.grid), unsafe.Offsetof(kernel.block)
+	grid, block := unsafe.Offsetof(kernel.Grid), unsafe.Offsetof(kernel.Block)
 	add("CUDA_KERNEL_NODE_PARAMS_v2", unsafe.Sizeof(kernel), map[string]uintptr{
-		"func": unsafe.Offsetof(kernel.fn), "sharedMemBytes": unsafe.Offsetof(kernel.shared), "kernelParams": unsafe.Offsetof(kernel.params),
+		"func": unsafe.Offsetof(kernel.fn), "sharedMemBytes": unsafe.Offsetof(kernel.SharedBytes), "kernelParams": unsafe.Offsetof(kernel.params),
 		"gridDimX": grid, "gridDimY": grid + word, "gridDimZ": grid + 2*word, "blockDimX": block, "blockDimY": block + word, "blockDimZ": block + 2*word,
 	})
 	add("CUDA_MEMSET_NODE_PARAMS", unsafe.Sizeof(fill), map[string]uintptr{

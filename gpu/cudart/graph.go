@@ -108,15 +108,7 @@ func notANode(op *driver.Op) error {
 }
 
 func kernelParams(op *driver.Op) *kernelNodeParams {
-	return &kernelNodeParams{fn: uintptr(op.Func), geometry: geometryOf(&op.Launch.Dims), params: op.Launch.Table}
-}
-
-func geometryOf(d *driver.Dims) geometry {
-	g := geometry{shared: uint32(d.SharedBytes)}
-	for i := range 3 {
-		g.grid[i], g.block[i] = uint32(d.Grid[i]), uint32(d.Block[i])
-	}
-	return g
+	return &kernelNodeParams{fn: uintptr(op.Func), Geometry: op.Launch.Geometry, params: op.Launch.Table}
 }
 
 func copyParams(op *driver.Op) *copyNodeParams {

@@ -73,10 +73,10 @@ func (c *context) Enqueue(s driver.Stream, op *driver.Op) error {
 	dst, src, bytes := uintptr(op.Dst), uintptr(op.Src), uintptr(op.Bytes)
 	switch op.Kind {
 	case driver.OpLaunch:
-		d := &op.Launch.Dims
+		d := &op.Launch.Geometry
 		if op.Early {
 			early := &launchAttribute{id: attributeProgrammatic, value: attributeValue{number: 1}}
-			config := launchConfig{geometry: geometryOf(d), stream: uintptr(s), attributes: early, count: 1}
+			config := launchConfig{Geometry: *d, stream: uintptr(s), attributes: early, count: 1}
 			return c.call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&config)), uintptr(op.Func), uintptr(unsafe.Pointer(op.Launch.Table)), 0)
 		}
 		defer runtime.KeepAlive(op) // its parameters are on the heap

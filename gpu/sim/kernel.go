@@ -60,7 +60,7 @@ func (d *device) prepareLaunch(call string, op *driver.Op) (func(), error) {
 	if !loaded {
 		return nil, refuse(call, driver.CodeInvalidHandle, "the function was not loaded on this device")
 	}
-	if l.Dims.SharedBytes > maxShared || l.Dims.Block[0]*l.Dims.Block[1]*l.Dims.Block[2] > driver.MaxBlockThreads {
+	if int(l.SharedBytes) > maxShared || l.Block.Count() > driver.MaxBlockThreads {
 		return nil, refuse(call, driver.CodeInvalidValue, "the block is too large")
 	}
 	what := "kernel " + l.Name
@@ -143,7 +143,7 @@ func (d *device) arguments(l *driver.Launch) (args []reflect.Value, spans []span
 	fn := reflect.TypeOf(l.Sim)
 	args = make([]reflect.Value, 0, fn.NumIn())
 	if fn.NumIn() > len(l.Args) {
-		args = append(args, reflect.ValueOf(l.Dims).Convert(fn.In(0)))
+		args = append(args, reflect.ValueOf(l.Dims()).Convert(fn.In(0)))
 	}
 	for i, arg := range l.Args {
 		t := fn.In(len(args))

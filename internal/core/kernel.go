@@ -162,7 +162,7 @@ func (f *function) fit(d *Device, l *driver.Launch) error {
 		}
 	}
 	// The default limit includes static shared memory, so even a small request may be above it.
-	want := int64(l.Dims.SharedBytes)
+	want := int64(l.SharedBytes)
 	if want == 0 || want <= f.shared.Load() {
 		return nil
 	}

@@ -15,9 +15,9 @@ func NewLaunch(k *Kernel, dims driver.Dims, args []any) (Work, error) {
 	if err := k.check(); err != nil {
 		return Work{}, err
 	}
-	l := &driver.Launch{Name: k.Name, Dims: dims, Sim: k.Sim}
+	geometry, err := geometryOf(dims)
+	l := &driver.Launch{Name: k.Name, Geometry: geometry, Sim: k.Sim}
 	w := Work{Op: driver.Op{Kind: driver.OpLaunch, Launch: l}, Kernel: k}
-	err := normalize(&l.Dims)
 	if err == nil {
 		w.Uses, err = pack(l, args)
 	}
@@ -38,27 +38,27 @@ var (
 	maxBlock = [3]int{1024, 1024, 64}
 )
 
-// normalize turns the extents that were left out into ones.
-func normalize(d *driver.Dims) error {
-	given := *d
+// geometryOf checks d, and turns the extents that were left out into ones.
+func geometryOf(d driver.Dims) (g driver.Geometry, err error) {
 	for i := range 3 {
 		if d.Grid[i] < 0 || d.Grid[i] > maxGrid[i] {
-			return fmt.Errorf("the grid %v is negative or larger than %v", given.Grid, maxGrid)
+			return g, fmt.Errorf("the grid %v is negative or larger than %v", d.Grid, maxGrid)
 		}
 		if d.Block[i] < 0 || d.Block[i] > maxBlock[i] {
-			return fmt.Errorf("the block %v is negative or larger than %v", given.Block, maxBlock)
+			return g, fmt.Errorf("the block %v is negative or larger than %v", d.Block, maxBlock)
 		}
-		d.Grid[i], d.Block[i] = max(d.Grid[i], 1), max(d.Block[i], 1)
+		g.Grid[i], g.Block[i] = uint32(max(d.Grid[i], 1)), uint32(max(d.Block[i], 1))
 	}
-	switch threads := d.Block[0] * d.Block[1] * d.Block[2]; {
-	case given.Grid[0] > 0 && given.Block[0] == 0:
-		return errors.New("the block has no threads: set Block, or use gpu.Cover")
+	switch threads := g.Block.Count(); {
+	case d.Grid[0] > 0 && d.Block[0] == 0:
+		return g, errors.New("the block has no threads: set Block, or use gpu.Cover")
 	case threads > driver.MaxBlockThreads:
-		return fmt.Errorf("the block %v has %d threads, and the most is %d", given.Block, threads, driver.MaxBlockThreads)
+		return g, fmt.Errorf("the block %v has %d threads, and the most is %d", d.Block, threads, driver.MaxBlockThreads)
 	case d.SharedBytes < 0 || d.SharedBytes > math.MaxInt32:
-		return fmt.Errorf("%d bytes of shared memory are out of range", d.SharedBytes)
+		return g, fmt.Errorf("%d bytes of shared memory are out of range", d.SharedBytes)
 	}
-	return nil
+	g.SharedBytes = uint32(d.SharedBytes)
+	return g, nil
 }
 
 // pack fills in l.Args and l.Table, and returns the buffers among args.

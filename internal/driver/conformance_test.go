@@ -108,7 +108,7 @@ func TestRefusals(t *testing.T) {
 		assert.Equal(t, driver.CodeInvalidValue, enqueue(&driver.Op{Kind: driver.OpCopy, Dst: at, Src: at + 8, Bytes: 1 << 30}), "too long")
 		assert.Equal(t, driver.CodeInvalidValue, enqueue(&driver.Op{Kind: driver.OpPrefetch, Dst: at, Bytes: 4}), "not managed")
 		large := b.launch(gputest.Add, gputest.One, int32(0), uint32(0), x)
-		large.Launch.Dims.SharedBytes = 100 << 10
+		large.Launch.SharedBytes = 100 << 10
 		assert.Equal(t, driver.CodeInvalidValue, enqueue(large), "shared memory that was not asked for")
 
 		_, err := b.NewEvent(driver.EventTiming | driver.EventInterprocess)

@@ -40,11 +40,32 @@ func (op *Op) Replayable() bool { return op.Kind != OpCopyPeer && op.Kind != OpP
 // Peers are the two ends of a copy between devices.
 type Peers struct{ Dst, Src Context }
 
-// Dims is a launch's geometry. In a Launch, every extent is at least one.
+// Dims is gpu.Dims.
 type Dims struct {
 	Grid, Block [3]int
 	SharedBytes int
 }
+
+// Geometry is Dims that have been checked, laid out as in the driver's structs. Every extent is at least one.
+type Geometry struct {
+	Grid, Block Extents
+	SharedBytes uint32
+}
+
+// Dims widens g again.
+func (g *Geometry) Dims() Dims {
+	d := Dims{SharedBytes: int(g.SharedBytes)}
+	for i := range 3 {
+		d.Grid[i], d.Block[i] = int(g.Grid[i]), int(g.Block[i])
+	}
+	return d
+}
+
+// Extents are those of a grid or a block.
+type Extents [3]uint32
+
+// Count returns how many blocks the grid has, or how many threads the block.
+func (e Extents) Count() int64 { return int64(e[0]) * int64(e[1]) * int64(e[2]) }
 
 // Mode says how memory is used.
 type Mode uint8
@@ -68,8 +89,8 @@ type Arg struct {
 
 // Launch is a kernel call with its arguments packed, for any device.
 type Launch struct {
-	Name  string
-	Dims  Dims
+	Name string
+	Geometry
 	Args  []Arg
 	Table *unsafe.Pointer // the first of Params, as cuLaunchKernel takes them
 	Sim   any             // the kernel's Go function, already checked against Args
