@@ -42,6 +42,20 @@ func TestBadAllocations(t *testing.T) {
 	})
 }
 
+// The driver's pool grows as far as it can for an allocation that then fails, and does not shrink by itself.
+func TestAFailedAllocationLeavesTheMemoryToOthers(t *testing.T) {
+	d, other := gputest.CUDA(t).Devices()[0], gputest.CUDA(t).Devices()[0]
+	defer runtime.KeepAlive(gputest.Zeros(t, d, 1))
+	before, total, err := other.MemInfo()
+	require.NoError(t, err)
+	require.ErrorIs(t, allocError[byte](d, int(before+total)/2), gpu.ErrOutOfMemory)
+	gputest.Eventually(t, "another pool sees the memory as free", func() bool {
+		free, _, err := other.MemInfo()
+		require.NoError(t, err)
+		return free > before/2
+	})
+}
+
 func TestViews(t *testing.T) {
 	gputest.EachDevice(t, func(t *testing.T, d *gpu.Device) {
 		x := gputest.Alloc[int16](t, d, 0, 1, 2, 3, 4, 5)

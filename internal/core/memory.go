@@ -124,11 +124,14 @@ func (d *Device) obtain(kind driver.MemoryKind, bytes int, on *Stream) (m driver
 		if err == nil && kind == driver.DeviceMemory && d.untrimmed.Add(-int64(bytes)) < 0 {
 			d.untrimmed.Store(0)
 		}
-		if attempt == 2 || !errors.Is(err, driver.ErrOutOfMemory) {
+		switch {
+		case !errors.Is(err, driver.ErrOutOfMemory):
 			return m, err
-		}
-		if attempt == 1 {
+		case attempt == 1:
 			collectGarbage()
+		case attempt == 2:
+			d.reclaim() // the pool keeps all that it took for the attempt, which would starve everything else
+			return m, err
 		}
 		d.reclaim()
 	}
