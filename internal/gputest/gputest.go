@@ -35,8 +35,10 @@ var hasCUDA bool
 func Main(m *testing.M) {
 	// This platform keeps the device's context alive, which saves each test the time to make one.
 	anchor, err := gpu.Open(gpu.Auto())
+	if hasCUDA = err == nil && !anchor.Devices()[0].Simulated(); hasCUDA {
+		err = awaitTurn()
+	}
 	if err == nil {
-		hasCUDA = !anchor.Devices()[0].Simulated()
 		_, _, err = anchor.Devices()[0].MemInfo()
 	}
 	if err != nil {

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package gputest
+
+// awaitTurn has nothing to wait for where there is no CUDA.
+func awaitTurn() error { return nil }
