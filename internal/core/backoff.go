@@ -2,8 +2,9 @@ package core
 
 import "time"
 
-// LongWork is the duration from which work is better waited for with a sleepy event.
-const LongWork = 16 * time.Millisecond
+// LongWork is the duration from which work is better waited for with a sleepy event, which reports up to a
+// millisecond late.
+const LongWork = 32 * time.Millisecond
 
 // ShortWork is the duration up to which work is better waited for by spinning than by switching goroutines.
 const ShortWork = 40 * time.Microsecond
@@ -28,7 +29,11 @@ const (
 // counts the time that was spent in its launch, which makes its end less certain. Zero means spin.
 // Every pause is a fraction of the age, so work is never seen late by more than that fraction.
 func pauseFor(age, expect, spent time.Duration) time.Duration {
-	if early := expect - age - oversleep - min(expect/64, time.Millisecond); early >= shortestPause && expect > sleepFrom {
+	doubt := expect / 64
+	if spent > 0 {
+		doubt = expect / 12
+	}
+	if early := expect - age - oversleep - min(doubt, time.Millisecond); early >= shortestPause && expect > sleepFrom {
 		return min(early, max(age/2, 2*oversleep), longestPause)
 	}
 	late := age - expect

@@ -12,9 +12,13 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // poll follows pauseFor on a made-up clock, where a query takes a microsecond and a sleep ends 60 µs late.
 func poll(takes, expect time.Duration) (late, spun time.Duration, sleeps int) {
+	return pollLaunched(takes, expect, 0)
+}
+
+func pollLaunched(takes, expect, spent time.Duration) (late, spun time.Duration, sleeps int) {
 	var age time.Duration
 	for age < takes {
-		if pause := pauseFor(age, expect, 0); pause == 0 {
+		if pause := pauseFor(age, expect, spent); pause == 0 {
 			age, spun = age+time.Microsecond, spun+time.Microsecond
 		} else {
 			age, sleeps = age+pause+60*time.Microsecond, sleeps+1
@@ -40,5 +44,13 @@ func TestPollingIsPromptAndCheap(t *testing.T) {
 
 		late, _, _ = poll(takes, time.Minute)
 		assert.Less(t, late, 3*oversleep+min(takes/2, longestPause), "%v, far sooner than expected", takes)
+	}
+}
+
+func TestALargeGraphThatEndsALittleEarlyIsSeenAtOnce(t *testing.T) {
+	for expect := 2 * time.Millisecond; expect <= 12*time.Millisecond; expect += time.Millisecond {
+		late, spun, _ := pollLaunched(expect-expect/14, expect, 500*time.Microsecond)
+		assert.Less(t, late, 2*time.Microsecond, "%v", expect)
+		assert.Less(t, spun, expect/10, "%v", expect)
 	}
 }
