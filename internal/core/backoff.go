@@ -18,7 +18,7 @@ const (
 	shortestPause = 10 * time.Microsecond
 	longestPause  = 8 * time.Millisecond // Go takes the processor from a thread that sleeps for ten
 	forever       = time.Hour
-	pollFor       = 500 * time.Microsecond // before a sleepy event is left to the driver
+	pollFor       = 4 * time.Millisecond // before a sleepy event is left to the driver, which is then about as prompt
 	// oversleep is how late a short sleep may end: the kernel's timer slack, and waking a core.
 	oversleep = 100 * time.Microsecond
 	// sleepFrom is how long work must take for a sleep that ends even later to matter little.
