@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/braid/braid/internal/core"
-	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/plan"
 )
 
@@ -38,30 +37,43 @@ func (b *binding) prepareCaptures(prog *program) (*captures, error) {
 	all := &captures{streams: map[*core.Stream]*pool{}, tasks: map[int32]*captured{}}
 	for i := range prog.segments {
 		s := &prog.segments[i]
-		if !b.worthLowering(s.Segment) || int(s.pool.private.Load())+s.Lanes > maxPrivateStreams {
+		if !s.callsUser || !b.worthLowering(s.Segment) {
 			continue
 		}
-		byLane := make([]*core.Stream, s.Lanes)
-		for _, node := range s.Nodes {
-			if node.Task == plan.None || b.tasks[node.Task].role != deviceFunc {
-				continue
-			}
-			if byLane[node.Lane] == nil {
-				stream, err := s.pool.device.NewStream(core.StreamOptions{Priority: s.priorityOf(&node), Lent: true, Private: true})
-				if err != nil {
-					all.release()
-					return nil, err
-				}
-				byLane[node.Lane], all.streams[stream] = stream, s.pool
-				s.pool.private.Add(1)
-			}
-			all.tasks[node.Task] = &captured{stream: byLane[node.Lane]}
+		if err := all.addSegment(b, s); err != nil {
+			all.release()
+			return nil, err
 		}
 	}
 	if len(all.streams) == 0 {
 		return nil, nil
 	}
 	return all, nil
+}
+
+// addSegment first claims a stream for every lane, since other graphs are lowered at the same time.
+func (all *captures) addSegment(b *binding, s *segment) error {
+	unused := int32(s.Lanes)
+	defer func() { s.pool.private.Add(-unused) }()
+	if s.pool.private.Add(unused) > maxPrivateStreams {
+		return nil
+	}
+	byLane := make([]*core.Stream, s.Lanes)
+	for _, node := range s.Nodes {
+		if node.Task == plan.None || b.tasks[node.Task].role != deviceFunc {
+			continue
+		}
+		if byLane[node.Lane] == nil {
+			stream, err := s.pool.device.NewStream(core.StreamOptions{Priority: s.priorityOf(&node), Lent: true, Private: true})
+			if err != nil {
+				return err
+			}
+			byLane[node.Lane], all.streams[stream] = stream, s.pool
+			unused--
+		}
+		all.tasks[node.Task] = &captured{stream: byLane[node.Lane]}
+	}
+	return nil
 }
 
 func (s *segment) priorityOf(node *plan.Node) int {
@@ -121,7 +133,7 @@ func (all *captures) state(b *binding) (complete, hopeless bool) {
 	return complete, hopeless
 }
 
-// release is put off, since releasing what is kept with a stream may wait for the device.
+// release leaves each stream counted until it is gone.
 func (all *captures) release() {
 	for _, c := range all.tasks {
 		if c.Handle != 0 {
@@ -129,7 +141,6 @@ func (all *captures) release() {
 		}
 	}
 	for s, p := range all.streams {
-		p.private.Add(-1)
-		s.Device().PutOff(0, func(driver.Calls) error { return s.Device().Dispose(s) })
+		s.Discard(func() { p.private.Add(-1) })
 	}
 }

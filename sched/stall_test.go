@@ -76,6 +76,34 @@ func TestWhatIsPutOffIsBoundedAndReclaimed(t *testing.T) {
 	assert.False(t, gate.Left())
 }
 
+func TestDroppedGraphsLeaveFewStreamsOnABusyDevice(t *testing.T) {
+	const graphs, pooled = 100, 2
+	workspace := gpu.NewStreamLocal(func(*gpu.Stream) (int, error) { return 0, nil }, func(int) error { return nil })
+	for waiting, closure := range map[int]func(*gpu.Stream) error{
+		0:  func(*gpu.Stream) error { return nil },
+		32: func(on *gpu.Stream) error { return workspace.With(on, func(int) error { return nil }) },
+	} {
+		p, backend := gputest.Sim(t)
+		s, gate := newScheduler(t, p, sched.Streams(pooled)), gputest.NewGate(t, p.Devices()[0])
+		dropped := make([]*graph.Graph, graphs)
+		for i := range dropped {
+			dropped[i] = graph.Group(replayable(closure))
+			runUntilReplayed(t, s, dropped[i])
+		}
+		s.Submit(t.Context(), graph.Group(graph.Launch(gate.Launch())))
+		gate.AwaitEntry(t)
+		require.Equal(t, pooled+graphs, backend.Live().Streams)
+		clear(dropped)
+		gputest.Eventually(t, "the captures' streams are released", func() bool {
+			runtime.GC()
+			require.NoError(t, must(gpu.Alloc[byte](p.Devices()[0], 1)).Free()) // the simulator reaps only when it is used
+			return backend.Live().Streams <= pooled+waiting
+		})
+		assert.False(t, gate.Left())
+		gate.Open()
+	}
+}
+
 func TestNoTimerIsInThePathOfARun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, _ := gputest.Sim(t)

@@ -8,10 +8,11 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
-// The most that may wait for an idle device. Past either, it is all released at once.
+// The most that may wait for an idle device. Past any, it is all released at once.
 const (
-	maxPutOffBytes = 1 << 30
-	maxPutOffCount = 4096
+	maxPutOffBytes   = 1 << 30
+	maxPutOffCount   = 4096
+	maxPutOffStreams = 32 // what is kept with one has no known size, and for cuBLAS is 32 MiB
 )
 
 // retryIdleAfter spaces out the reaper's looks at a device that it found busy.
@@ -29,6 +30,7 @@ type reaper struct {
 	soon      []func()
 	putOff    []release
 	bytes     int // that putOff holds
+	streams   int // likewise
 	foundBusy time.Duration
 	running   bool
 	kicked    bool // by anything but a retry, since the last retry was set
@@ -36,10 +38,10 @@ type reaper struct {
 	stopped   bool
 }
 
-// release is a call that may stall, and the memory that waits for it.
+// release is a call that may stall, and what waits for it.
 type release struct {
-	call  func(driver.Calls) error
-	bytes int
+	call           func(driver.Calls) error
+	bytes, streams int
 }
 
 // Soon runs job on another goroutine. The platform's Close may drop it, so it must only release what Close
@@ -60,10 +62,30 @@ func (d *Device) Collected(job func()) {
 
 // PutOff runs a release that may stall, when the device is idle or too much is waiting.
 func (d *Device) PutOff(bytes int, call func(driver.Calls) error) {
-	r := &d.reaper
+	d.reaper.postpone(release{call: call, bytes: bytes})
+}
+
+// Discard releases a private stream on another goroutine, and then calls gone, unless the platform closes first.
+// Releasing what is kept with a stream may stall, so one that has any waits like PutOff.
+func (s *Stream) Discard(gone func()) {
+	s.mu.Lock()
+	bare := len(s.locals) == 0
+	s.mu.Unlock()
+	dispose := func() error {
+		defer gone()
+		return s.device.Dispose(s)
+	}
+	if bare {
+		s.device.Soon(func() { _ = dispose() }) // nobody to tell
+	} else {
+		s.device.reaper.postpone(release{call: func(driver.Calls) error { return dispose() }, streams: 1})
+	}
+}
+
+func (r *reaper) postpone(next release) {
 	r.mu.Lock()
-	r.putOff = append(r.putOff, release{call, bytes})
-	r.bytes += bytes
+	r.putOff = append(r.putOff, next)
+	r.bytes, r.streams = r.bytes+next.bytes, r.streams+next.streams
 	r.pending.Store(true)
 	r.mu.Unlock()
 	r.kick()
@@ -115,7 +137,9 @@ func (r *reaper) retryOnce() {
 	})
 }
 
-func (r *reaper) overBound() bool { return r.bytes > maxPutOffBytes || len(r.putOff) > maxPutOffCount }
+func (r *reaper) overBound() bool {
+	return r.bytes > maxPutOffBytes || len(r.putOff) > maxPutOffCount || r.streams > maxPutOffStreams
+}
 
 func (r *reaper) hasWork() bool {
 	mayBeIdle := r.foundBusy == 0 || r.device.poller.now()-r.foundBusy > retryIdleAfter
@@ -172,7 +196,7 @@ func (r *reaper) releaseOne() (entered bool) {
 		r.mu.Lock()
 		next := r.putOff[0]
 		r.putOff[0], r.putOff, r.foundBusy = release{}, r.putOff[1:], 0
-		r.bytes -= next.bytes
+		r.bytes, r.streams = r.bytes-next.bytes, r.streams-next.streams
 		r.mu.Unlock()
 		return next.call(c)
 	})
@@ -192,7 +216,7 @@ func (r *reaper) takePutOff() []release {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	releases := r.putOff
-	r.putOff, r.bytes = nil, 0
+	r.putOff, r.bytes, r.streams = nil, 0, 0
 	return releases
 }
 
