@@ -11,11 +11,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // poll follows pauseFor on a made-up clock, where a query takes a microsecond and a sleep ends 60 µs late.
-func poll(takes, expect time.Duration) (late, spun time.Duration, sleeps int) {
-	return pollLaunched(takes, expect, 0)
-}
-
-func pollLaunched(takes, expect, spent time.Duration) (late, spun time.Duration, sleeps int) {
+func poll(takes, expect, spent time.Duration) (late, spun time.Duration, sleeps int) {
 	var age time.Duration
 	for age < takes {
 		if pause := pauseFor(age, expect, spent); pause == 0 {
@@ -29,7 +25,7 @@ func pollLaunched(takes, expect, spent time.Duration) (late, spun time.Duration,
 
 func TestPollingIsPromptAndCheap(t *testing.T) {
 	for takes := 5 * time.Microsecond; takes < 10*time.Second; takes += takes / 3 {
-		late, spun, sleeps := poll(takes, takes)
+		late, spun, sleeps := poll(takes, takes, 0)
 		spinsThrough := time.Duration(0)
 		if takes <= sleepFrom {
 			spinsThrough = takes + time.Microsecond
@@ -38,18 +34,18 @@ func TestPollingIsPromptAndCheap(t *testing.T) {
 		assert.LessOrEqual(t, spun, max(2*oversleep+takes/64, spinsThrough))
 		assert.Less(t, sleeps, 25+int(takes/longestPause))
 
-		late, spun, _ = poll(takes, 0)
+		late, spun, _ = poll(takes, 0, 0)
 		assert.Less(t, late, oversleep+min(takes/16, longestPause), "%v, unknown", takes)
 		assert.LessOrEqual(t, spun, spinFor)
 
-		late, _, _ = poll(takes, time.Minute)
+		late, _, _ = poll(takes, time.Minute, 0)
 		assert.Less(t, late, 3*oversleep+min(takes/2, longestPause), "%v, far sooner than expected", takes)
 	}
 }
 
 func TestALargeGraphThatEndsALittleEarlyIsSeenAtOnce(t *testing.T) {
 	for expect := 2 * time.Millisecond; expect <= 12*time.Millisecond; expect += time.Millisecond {
-		late, spun, _ := pollLaunched(expect-expect/14, expect, 500*time.Microsecond)
+		late, spun, _ := poll(expect-expect/14, expect, 500*time.Microsecond)
 		assert.Less(t, late, 2*time.Microsecond, "%v", expect)
 		assert.Less(t, spun, expect/10, "%v", expect)
 	}

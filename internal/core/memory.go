@@ -124,16 +124,16 @@ func (d *Device) obtain(kind driver.MemoryKind, bytes int, on *Stream) (m driver
 		if err == nil && kind == driver.DeviceMemory && d.untrimmed.Add(-int64(bytes)) < 0 {
 			d.untrimmed.Store(0)
 		}
-		switch {
-		case !errors.Is(err, driver.ErrOutOfMemory):
-			return m, err
-		case attempt == 1:
-			collectGarbage()
-		case attempt == 2:
-			d.reclaim() // the pool keeps all that it took for the attempt, which would starve everything else
+		if !errors.Is(err, driver.ErrOutOfMemory) {
 			return m, err
 		}
-		d.reclaim()
+		if attempt == 1 {
+			collectGarbage()
+		}
+		d.reclaim() // after the last attempt too: the pool keeps all that it took, which would starve everything else
+		if attempt == 2 {
+			return m, err
+		}
 	}
 }
 
