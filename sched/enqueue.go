@@ -120,9 +120,6 @@ func (e *enqueuer) enqueue(replay bool) (task int32, err error) {
 		defer d.Events(false).Return(f.slots...)
 	}
 	trips := e.planTrips()
-	if size := e.crewSize(trips); size > 1 {
-		return e.lead(size)
-	}
 	if task, err := e.takeSteps(trips); err != nil {
 		return task, err
 	}

@@ -52,7 +52,6 @@ var mishaps = []mishap{
 func TestAMishapAtEveryCall(t *testing.T) {
 	for _, m := range mishaps {
 		t.Run(m.name, func(t *testing.T) {
-			sched.AlwaysUseCrews(t)
 			sched.UseTrains(t, 2)
 			defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 			n := int64(1)
@@ -229,7 +228,7 @@ func (w *everything) graph(filled *event.Event) (*graph.Graph, []*graph.Task) {
 		graph.Wait("filled", filled).Uses(w.floats),
 		cublas.Dot(w.floats.Slice(0, 1), w.floats.Slice(1, 2), w.floats.Slice(1, 2)),
 		graph.Download(w.dot, w.floats.Slice(0, 1)),
-		// A segment of two lanes, which has a crew and later a beacon.
+		// A segment of two lanes, which later has a beacon.
 		do("both", func() {}).Uses(gpu.In(gpu.Mem(w.out)), gpu.In(gpu.Mem(w.dot)), w.x, w.y), add(w.x, 1), add(w.y, 1), mix(w.x, w.y, 0),
 		// And one that goes by train.
 		do("row", func() {}).Uses(w.x), add(w.x, 1), add(w.x, 1),

@@ -75,33 +75,6 @@ func (s *Scheduler) Beacons(g *graph.Graph) (n int) {
 	return n
 }
 
-// AlwaysUseCrews makes the schedulers that are made until the test ends enqueue even small segments with full crews.
-func AlwaysUseCrews(t *testing.T) {
-	setCrewRules(t, func(*core.Platform) crewRules { return crewRules{size: 3, spins: 10} })
-}
-
-// UseCrewsOnTheSimulator gives those schedulers crews much like CUDA's.
-func UseCrewsOnTheSimulator(t *testing.T) {
-	usual := crewRulesFor
-	setCrewRules(t, func(p *core.Platform) crewRules {
-		if p.Simulated() {
-			return crewRules{size: 4, fewestNodes: 128, headStart: 96, spins: 10}
-		}
-		return usual(p)
-	})
-}
-
-// UseCrewsAfterATrial is AlwaysUseCrews, for a device that keeps up.
-func UseCrewsAfterATrial(t *testing.T) {
-	setCrewRules(t, func(*core.Platform) crewRules { return crewRules{size: 3, trial: 64, spins: 10} })
-}
-
-func setCrewRules(t *testing.T, rules func(*core.Platform) crewRules) {
-	before := crewRulesFor
-	crewRulesFor = rules
-	t.Cleanup(func() { crewRulesFor = before })
-}
-
 // TuneWhateverItTakes makes slow segments try all layouts too, until the test ends.
 func TuneWhateverItTakes(t *testing.T) {
 	before := tunableTask

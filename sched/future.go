@@ -122,7 +122,7 @@ func (r *Run) nodeOutcome(end plan.Ref, task int32) (known bool, err error) {
 		return true, nil
 	case r.progress.waits[end.Unit] == released:
 		return false, nil
-	case !f.hasEnqueued(end.Node, r.program.segments[index].Nodes[end.Node].Lane):
+	case end.Node >= f.reached:
 		return true, skipped(r.err)
 	case f.err != nil:
 		return true, &TaskError{Task: r.binding.tasks[task].Name, Err: f.err}

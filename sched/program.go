@@ -149,20 +149,10 @@ type flight struct {
 	end     core.Watch      // of a replay
 	added   int             // watches
 	reached int32           // the nodes below this one have been enqueued
-	// reachedOn takes its place, for each lane, if a crew was stopped.
-	reachedOn []int32
 
 	sealed  bool  // all is enqueued that will be
 	pending int   // added, once sealed, less the watches that have been seen
 	err     error // from the device
-}
-
-// hasEnqueued reports whether a node's work is on the device.
-func (f *flight) hasEnqueued(node int32, lane uint8) bool {
-	if f.reachedOn != nil {
-		return node < f.reachedOn[lane]
-	}
-	return node < f.reached
 }
 
 // seal hands the flight from its enqueuer to the run's lock, which the caller holds.

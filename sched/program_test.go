@@ -85,7 +85,7 @@ type world struct {
 	scheduler *sched.Scheduler
 	regions   []*region
 	limit     *graph.Limit
-	plain     bool // no GPU task has a function, so segments can have crews and beacons
+	plain     bool // no GPU task has a function, so segments can have beacons
 	nests     bool // a task submits a graph of its own, in which a freed buffer is an error
 	// Each function of a task counts fuse down, and the one that reaches zero calls blow.
 	fuse atomic.Int64

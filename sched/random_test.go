@@ -45,9 +45,6 @@ func TestRandomPrograms(t *testing.T) {
 					if p.Devices()[0].Simulated() {
 						p = open(t, seed)
 					}
-					if seed%2 == 1 {
-						sched.AlwaysUseCrews(t)
-					}
 					if seed%7 < 3 {
 						sched.UseTrains(t, 2)
 					}

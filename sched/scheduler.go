@@ -27,8 +27,7 @@ type Scheduler struct {
 	platform *core.Platform
 	config   config
 	pools    []*pool // by device
-	crews    crewRules
-	profiled bool // a tool wants NVTX ranges
+	profiled bool    // a tool wants NVTX ranges
 	close    func() error
 	// trainLength is how many launches a train takes, or zero if there are no trains.
 	trainLength int
@@ -68,7 +67,6 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 		platform: (*core.Platform)(p), config: config{streams: defaultStreams, replay: true}, profiled: (*core.Platform)(p).Profiled(),
 		kept: map[handles]struct{}{}, pipelines: map[dependent]struct{}{},
 	}
-	s.crews = crewRulesFor(s.platform)
 	for _, opt := range opts {
 		opt(&s.config)
 	}

@@ -45,10 +45,9 @@ func TestAChainGoesByTrainInItsFirstRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sched.UseTrains(t, trainLength)
-			sched.AlwaysUseCrews(t)
 			p, backend := gputest.Sim(t, sim.KeepLog())
 			s, g, ctx := newScheduler(t, p, c.opts...), newStencil(t, p.Devices()[0], 1, trips*trainLength+rest), t.Context()
-			g.Add(graph.Fill(gputest.Zeros(t, p.Devices()[0], 1), 1)) // on a second lane, which alone would call for a crew
+			g.Add(graph.Fill(gputest.Zeros(t, p.Devices()[0], 1), 1)) // on a second lane
 			if c.traced {
 				ctx = sched.WithTrace(ctx, new(sched.Trace))
 			}

@@ -123,15 +123,13 @@ func (s *scheduler) assignLanes(segment *Segment, lanes int) {
 }
 
 // emit writes the steps. A slot is free again once its last wait has been enqueued, since recording an event
-// anew leaves earlier waits alone. A large segment has slots to spare, so that goroutines which share its steps
-// seldom have to wait for one.
+// anew leaves earlier waits alone.
 func (s *Segment) emit(waits []Edge) {
 	waiters, slot := make([]int32, len(s.Nodes)), make([]int32, len(s.Nodes))
 	for _, w := range waits {
 		waiters[w.From]++
 	}
 	var free []int32
-	spare := min(len(s.Nodes)/32, 64)
 	waited := map[int32]uint32{} // for a port of another segment, a bit for each lane that has waited for it
 	s.Steps = make([]Step, 0, len(s.Nodes)+2*len(waits)+len(s.Ports))
 	for i, node := range s.Nodes {
@@ -161,7 +159,7 @@ func (s *Segment) emit(waits []Edge) {
 		case node.Port != None:
 			step(RecordPort, node.Port)
 		case waiters[i] > 0:
-			if len(free) > spare {
+			if len(free) > 0 {
 				slot[i], free = free[0], free[1:]
 			} else {
 				slot[i], s.Slots = int32(s.Slots), s.Slots+1

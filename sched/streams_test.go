@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -50,9 +48,7 @@ func (s *stencil) check(t *testing.T, r *sched.Run, model []uint32) {
 	require.Equal(t, model, gputest.Read(t, s.cells))
 }
 
-// On CUDA this has crews as users get them, with a head start and whoever comes in time.
 func TestLargeSegmentsOnStreamsKeepTheirOrder(t *testing.T) {
-	sched.UseCrewsOnTheSimulator(t)
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		for _, width := range []int{2, 7, 40} {
 			g, model := newStencil(t, d, width, 1200/width), make([]uint32, 2*width)
@@ -65,52 +61,7 @@ func TestLargeSegmentsOnStreamsKeepTheirOrder(t *testing.T) {
 	}, sched.Replay(false))
 }
 
-func TestACrewLaunchesFromSeveralGoroutinesAtOnce(t *testing.T) {
-	sched.AlwaysUseCrews(t)
-	var launches atomic.Int32
-	together := make(chan struct{})
-	p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
-		if c.Name == "cuLaunchKernel" {
-			if launches.Add(1) == 3 {
-				close(together)
-			}
-			select {
-			case <-together:
-			case <-t.Context().Done():
-			}
-		}
-		return nil
-	}))
-	require.NoError(t, run(t, newScheduler(t, p), graph.Group(emptyKernel(), emptyKernel(), emptyKernel())))
-}
-
-func TestThereIsNoCrewWhileTheDeviceIsBehind(t *testing.T) {
-	sched.UseCrewsAfterATrial(t)
-	synctest.Test(t, func(t *testing.T) {
-		for takes, crew := range map[time.Duration]bool{0: true, time.Second: false} {
-			p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
-				if c.Name == "cuLaunchKernel" {
-					time.Sleep(time.Millisecond)
-				}
-				return nil
-			}))
-			s, g, start, enqueued := newScheduler(t, p), graph.New(), time.Now(), make(chan time.Duration, 1)
-			for range 400 {
-				g.Add(spin("work", takes))
-			}
-			g.Add(do("gives the closure a segment of its own", func() {}))
-			g.Then(graph.GPU("after", func(context.Context, *gpu.Stream) error {
-				enqueued <- time.Since(start)
-				return nil
-			}))
-			require.NoError(t, s.Run(t.Context(), g))
-			assert.Equal(t, crew, <-enqueued < 400*time.Millisecond, "kernels of %v", takes)
-		}
-	})
-}
-
-func TestTheFuturesOfAStoppedCrewSayWhatHasRun(t *testing.T) {
-	sched.AlwaysUseCrews(t)
+func TestTheFuturesOfAStoppedSegmentSayWhatHasRun(t *testing.T) {
 	for n := int32(1); n < 120; n++ {
 		ctx, cancel := context.WithCancel(t.Context())
 		var left atomic.Int32
