@@ -48,7 +48,7 @@ func (h *Host) Done() <-chan struct{} {
 
 // Wait waits until the event has been recorded, or ctx ends.
 func (h *Host) Wait(ctx context.Context) error {
-	defer core.Lend(ctx)()
+	defer core.YieldLimits(ctx)()
 	select {
 	case <-h.Done():
 	case <-ctx.Done():

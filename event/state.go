@@ -103,7 +103,7 @@ func (w watcher) Seen(watch *core.Watch, _ time.Duration, err error) {
 
 func (s *state) release() {
 	if s.refs.Release() {
-		s.device.Soon(func() { _ = s.device.Dispose(s) }) // the caller of Close has gone
+		s.device.RunAsync(func() { _ = s.device.Dispose(s) }) // the caller of Close has gone
 	}
 }
 

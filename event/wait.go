@@ -46,7 +46,7 @@ func WaitAny[R Completion](ctx context.Context, results ...R) (int, error) {
 	if err := checkNotNil(results); err != nil {
 		return -1, err
 	}
-	defer core.Lend(ctx)()
+	defer core.YieldLimits(ctx)()
 	cases := make([]reflect.SelectCase, len(results)+1)
 	for i, r := range results {
 		if isDone(r) {

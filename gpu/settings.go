@@ -97,7 +97,7 @@ func (d *Device) setting(s driver.Setting) (value int, err error) {
 }
 
 func (d *Device) set(s driver.Setting, value int) error {
-	return d.core().Stall(func(c driver.Calls) error { return c.Set(s, uint64(value)) })
+	return d.core().CallBlocking(func(c driver.Calls) error { return c.Set(s, uint64(value)) })
 }
 
 // Flags are the flags of a device's context. The Schedule flags, of which at most one may be set, say how a

@@ -103,7 +103,7 @@ func (s *Stream) Close() error {
 	switch {
 	case s == nil:
 		return nil
-	case s.core().Options().Lent:
+	case s.core().Options().RuntimeOwned:
 		return errors.New("the stream is only lent, and its owner closes it")
 	}
 	return s.core().Close()

@@ -30,7 +30,7 @@ func (l *lowering) wantsBeacon(s *segment, made *lowered, nodes []driver.GraphNo
 			return false
 		}
 		// The end of a programmatic launch does not prove that of the kernel ahead.
-		return n.Op.Is(driver.Early) || n.Op.Launch.Grid.Count() > smallGrid
+		return n.Op.Is(driver.ProgrammaticLaunch) || n.Op.Launch.Grid.Count() > smallGrid
 	})
 }
 

@@ -239,11 +239,11 @@ func (b *binding) schedule(split bool) *plan.Plan {
 			continue
 		}
 		placed[i] = plan.Placed{
-			Device: int16(t.pool.device.ID()), Apart: split && !t.replayable(), Watched: t.Watched,
-			Settled: t.role == stagedUpload, Epilogue: t.role == stagedDownload, Alone: len(t.Limits) > 0, Urgent: t.urgent(),
+			Device: int16(t.pool.device.ID()), NotReplayable: split && !t.replayable(), Watched: t.Watched,
+			WaitOnHost: t.role == stagedUpload, Epilogue: t.role == stagedDownload, OwnSegment: len(t.Limits) > 0, Urgent: t.urgent(),
 		}
 		if t.role == deviceLate {
-			placed[i].Settled, placed[i].Epilogue = t.late.readsSlice, t.late.writesSlice || t.late.usual.download
+			placed[i].WaitOnHost, placed[i].Epilogue = t.late.readsSlice, t.late.writesSlice || t.late.usual.download
 		}
 	}
 	return plan.Schedule(b.graph.DAG, placed, b.scheduler.config.streams)

@@ -64,7 +64,7 @@ func (all *captures) addSegment(b *binding, s *segment) error {
 			continue
 		}
 		if byLane[node.Lane] == nil {
-			stream, err := s.pool.device.NewStream(core.StreamOptions{Priority: s.priorityOf(&node), Lent: true, Private: true})
+			stream, err := s.pool.device.NewStream(core.StreamOptions{Priority: s.priorityOf(&node), RuntimeOwned: true, Private: true})
 			if err != nil {
 				return err
 			}
@@ -137,7 +137,7 @@ func (all *captures) state(b *binding) (complete, hopeless bool) {
 func (all *captures) release() {
 	for _, c := range all.tasks {
 		if c.Handle != 0 {
-			c.stream.Device().PutOff(0, c.Release)
+			c.stream.Device().ReleaseWhenIdle(0, c.Release)
 		}
 	}
 	for s, p := range all.streams {

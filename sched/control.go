@@ -175,7 +175,7 @@ func (r *Run) startBody(ctx context.Context, body *binding, of bodyOf) *Run {
 // awaitBody waits for a body's run, and lets it have the places of the task that started it.
 func (r *Run) awaitBody() error {
 	if len(r.body.task.Limits) > 0 {
-		defer core.Lend(r.ctx)()
+		defer core.YieldLimits(r.ctx)()
 	}
 	<-r.Done()
 	return r.body.explain(r.Err())

@@ -208,7 +208,7 @@ func (e *enqueuer) callUser(task int32, stream *core.Stream, fn func(context.Con
 	e.label(t)
 	defer e.unlabel()
 	call := func() {
-		e.run.withScratch(t, stream, func(ctx context.Context) { e.calls.Lend(func() { err = fn(ctx) }) })
+		e.run.withScratch(t, stream, func(ctx context.Context) { e.calls.RunForeign(func() { err = fn(ctx) }) })
 	}
 	if checks := e.run.binding.audit; checks == nil {
 		call()
@@ -242,7 +242,7 @@ func (e *enqueuer) order(step plan.Step) error {
 
 func (e *enqueuer) record(stream *core.Stream, event int32) (core.Mark, error) {
 	mark, err := stream.Record(e.calls, e.flight.events[event])
-	mark.Sleepy = e.flight.sleepy
+	mark.Blocking = e.flight.sleepy
 	return mark, err
 }
 

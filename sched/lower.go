@@ -37,7 +37,7 @@ func (l *lowering) allocate() (err error) {
 
 // holding calls fn with the graph's memory held, since the driver checks the addresses in nodes.
 func (l *lowering) holding(fn func() error) (err error) {
-	l.scheduler.platform.Briefly(func() {
+	l.scheduler.platform.WithTempHolds(func() {
 		for i, m := range l.memory {
 			if err = m.Extend(); err != nil {
 				drop(l.memory[:i])
@@ -59,7 +59,7 @@ func (l *lowering) lowerSegments() (err error) {
 		if !l.worthLowering(s.Segment) || slices.ContainsFunc(s.Nodes, l.lacksCapture) {
 			continue
 		}
-		shape := l.prog.Lower(s.Segment, l.natureOf)
+		shape := l.prog.ShapeOf(s.Segment, l.natureOf)
 		if s.lowered, err = l.build(s, shape); err != nil {
 			return err
 		}
@@ -74,27 +74,27 @@ func (l *lowering) lacksCapture(node plan.Node) bool {
 	return node.Task != plan.None && l.tasks[node.Task].role == deviceFunc && l.captures.of(node.Task) == nil
 }
 
-func (l *lowering) natureOf(task int32) plan.Nature {
+func (l *lowering) natureOf(task int32) plan.NodeKind {
 	switch t := &l.tasks[task]; {
 	case t.idle():
-		return plan.Idle
+		return plan.Empty
 	case t.role == deviceFunc:
-		return plan.Tied
+		return plan.LaneOrdered
 	}
-	return plan.Plain
+	return plan.Normal
 }
 
 // build makes a CUDA Graph of a segment, in the given shape.
-func (l *lowering) build(s *segment, shape *plan.Lowered) (*lowered, error) {
+func (l *lowering) build(s *segment, shape *plan.Shape) (*lowered, error) {
 	made := &lowered{device: s.pool.device, needs: shape.Needs, last: shape.Last}
-	if err := made.device.Stall(func(c driver.Calls) error { return l.fill(c, made, s, shape) }); err != nil {
+	if err := made.device.CallBlocking(func(c driver.Calls) error { return l.fill(c, made, s, shape) }); err != nil {
 		made.release()
 		return nil, err
 	}
 	return made, nil
 }
 
-func (l *lowering) fill(c driver.Calls, made *lowered, s *segment, shape *plan.Lowered) (err error) {
+func (l *lowering) fill(c driver.Calls, made *lowered, s *segment, shape *plan.Shape) (err error) {
 	nodes := make([]driver.GraphNode, shape.Graph.Len())
 	lanes := make([]core.Lane, max(shape.Chains, 1))
 	for i, item := range shape.Graph.Task {
@@ -115,7 +115,7 @@ func (l *lowering) fill(c driver.Calls, made *lowered, s *segment, shape *plan.L
 		nodes[i].Record, made.records = event[0], append(made.records, record{it.Port, mark})
 	}
 	var beacon [1]driver.Event
-	if l.wantsBeacon(s, made, nodes) && made.device.Beacons().Borrow(c, beacon[:]) == nil { // else an event does
+	if l.wantsBeacon(s, made, nodes) && made.device.DoneFlags().Borrow(c, beacon[:]) == nil { // else an event does
 		last := len(nodes) - 1
 		made.beacon, nodes = beacon[0], append(nodes, driver.GraphNode{Record: beacon[0], After: []int32{int32(last)}, Priority: nodes[last].Priority})
 	}

@@ -96,7 +96,7 @@ func (p *pool) urgentPriority() int {
 
 func (p *pool) grow(set *streamSet, size, priority int) error {
 	for len(set.streams) < size {
-		s, err := p.device.NewStream(core.StreamOptions{Name: fmt.Sprint("braid ", len(p.all)), Priority: priority, Lent: true})
+		s, err := p.device.NewStream(core.StreamOptions{Name: fmt.Sprint("braid ", len(p.all)), Priority: priority, RuntimeOwned: true})
 		if err != nil {
 			return err
 		}
@@ -139,7 +139,7 @@ func (p *pool) borrow(into []*pooledStream, lanes demand, load int) []*pooledStr
 func (p *pool) tryBorrow(into []*pooledStream, lanes demand, load int) ([]*pooledStream, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.load+load > briefLoad || p.device.Stalled() || !p.promised.TryRLock() {
+	if p.load+load > briefLoad || p.device.InBlockingCall() || !p.promised.TryRLock() {
 		return into, false
 	}
 	return p.take(into, lanes, load), true

@@ -239,14 +239,14 @@ func (r *replay) release() {
 
 // release is put off, since destroying a CUDA Graph waits for running kernels.
 func (l *lowered) release() {
-	l.device.PutOff(l.nodes*nodeBytes, func(c driver.Calls) (err error) {
+	l.device.ReleaseWhenIdle(l.nodes*nodeBytes, func(c driver.Calls) (err error) {
 		if l.graph.Exec != 0 {
 			err = c.DestroyGraph(l.graph)
 		}
 		for _, rec := range l.records {
 			l.device.Events(false).Return(rec.mark.Event)
 		}
-		l.device.Beacons().Return(l.beacon)
+		l.device.DoneFlags().Return(l.beacon)
 		return err
 	})
 }

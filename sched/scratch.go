@@ -91,11 +91,11 @@ func (s *runScratch) freeAll() {
 		return
 	}
 	for _, a := range s.current {
-		a.FreeSoon()
+		a.FreeAsync()
 	}
 	for _, list := range s.replaced {
 		for _, a := range list {
-			a.FreeSoon()
+			a.FreeAsync()
 		}
 	}
 	clear(s.current)

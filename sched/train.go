@@ -118,7 +118,7 @@ func (s *pooledStream) makeTrain(length int, placeholder *driver.Op) error {
 			nodes[i].After = []int32{int32(i - 1)}
 		}
 	}
-	return s.Device().Stall(func(c driver.Calls) (err error) {
+	return s.Device().CallBlocking(func(c driver.Calls) (err error) {
 		if t.signal, err = c.NewEvent(0); err != nil {
 			return err
 		}
@@ -163,6 +163,6 @@ func (e *enqueuer) ride(steps []plan.Step) (taken int, task int32, err error) {
 // scrapTrain is put off, since destroying a CUDA Graph waits for running kernels.
 func (s *pooledStream) scrapTrain() {
 	if t := s.train.Swap(nil); t != nil {
-		s.Device().PutOff(0, func(c driver.Calls) error { return errors.Join(c.DestroyGraph(t.graph), c.DestroyEvent(t.signal)) })
+		s.Device().ReleaseWhenIdle(0, func(c driver.Calls) error { return errors.Join(c.DestroyGraph(t.graph), c.DestroyEvent(t.signal)) })
 	}
 }

@@ -29,7 +29,7 @@ const (
 type tuner struct {
 	lowering *lowering
 	segment  *segment
-	shape    *plan.Lowered
+	shape    *plan.Shape
 	widths   []int // of laneCounts, those that change the shape
 	written  layout
 
@@ -54,7 +54,7 @@ type layout struct {
 }
 
 // newTuner returns nil for a segment that has only one layout.
-func newTuner(l *lowering, s *segment, shape *plan.Lowered) *tuner {
+func newTuner(l *lowering, s *segment, shape *plan.Shape) *tuner {
 	if len(s.Nodes) < fewestTuned {
 		return nil
 	}

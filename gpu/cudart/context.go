@@ -21,7 +21,7 @@ type context struct {
 	poolStream driver.Stream
 
 	paramCounts sync.Map // of driver.Module to what countParams returned
-	beacons     beacons
+	flags       flagPool
 }
 
 func (d *device) Open() (driver.Context, error) {
@@ -36,7 +36,7 @@ func (d *device) Open() (driver.Context, error) {
 }
 
 func (c *context) Close() error {
-	return errors.Join(c.within(c.closeBeacons), c.within(c.closePool), c.call(cuDevicePrimaryCtxRelease, c.handle))
+	return errors.Join(c.within(c.closeFlags), c.within(c.closePool), c.call(cuDevicePrimaryCtxRelease, c.handle))
 }
 
 func (c *context) within(fn func() error) error {
@@ -61,7 +61,7 @@ func (c *context) Leave() {
 	runtime.UnlockOSThread()
 }
 
-func (c *context) Lend(fn func()) {
+func (c *context) RunForeign(fn func()) {
 	// The borrower may call cudaSetDevice, which replaces the top of the thread's stack.
 	defer jump(c.addr[cuCtxSetCurrent], c.ctx)
 	fn()
@@ -69,8 +69,8 @@ func (c *context) Lend(fn func()) {
 
 // Query needs no current context: an event carries its own.
 func (c *context) Query(e driver.Event) (bool, error) {
-	if b := beaconOf(e); b != nil {
-		return c.isLit(b)
+	if b := flagOf(e); b != nil {
+		return c.isSet(b)
 	}
 	return c.ready(cuEventQuery, uintptr(e))
 }

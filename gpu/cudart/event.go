@@ -12,8 +12,8 @@ import (
 )
 
 func (c *context) NewEvent(flags driver.EventFlags) (driver.Event, error) {
-	if flags == driver.EventBeacon {
-		return c.beacons.take()
+	if flags == driver.EventDoneFlag {
+		return c.flags.take()
 	}
 	var bits uintptr
 	if flags&driver.EventTiming == 0 {
@@ -58,8 +58,8 @@ func (c *context) Elapsed(start, end driver.Event) (time.Duration, error) {
 }
 
 func (c *context) DestroyEvent(e driver.Event) error {
-	if beaconOf(e) != nil {
-		c.beacons.put(e)
+	if flagOf(e) != nil {
+		c.flags.put(e)
 		return nil
 	}
 	return c.call(cuEventDestroy, uintptr(e))

@@ -16,8 +16,8 @@ func (c *context) NewGraph(nodes []driver.GraphNode) (g driver.Graph, err error)
 		return driver.Graph{}, err
 	}
 	g.Exec, err = c.instantiate(g.Source, nodes)
-	if n := len(nodes); n > 0 && beaconOf(nodes[n-1].Record) != nil {
-		g.Beacon = nodes[n-1].Record
+	if n := len(nodes); n > 0 && flagOf(nodes[n-1].Record) != nil {
+		g.DoneFlag = nodes[n-1].Record
 	}
 	// The executable needs the graph that it came from only to name the nodes of an update.
 	if err == nil && !slices.ContainsFunc(nodes, func(n driver.GraphNode) bool { return n.Updatable }) {
@@ -38,7 +38,7 @@ func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uin
 		for _, a := range n.After {
 			after = append(after, nodes[a].Handle)
 		}
-		if len(after) == 1 && fixedLaunch(n) && n.Op.Is(driver.Early) && fixedLaunch(&nodes[n.After[0]]) && c.addr[cuGraphAddDependencies] != 0 {
+		if len(after) == 1 && fixedLaunch(n) && n.Op.Is(driver.ProgrammaticLaunch) && fixedLaunch(&nodes[n.After[0]]) && c.addr[cuGraphAddDependencies] != 0 {
 			err = c.addEarlyNode(graph, after[0], n)
 		} else {
 			err = c.addNode(graph, after, n)
@@ -49,7 +49,7 @@ func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uin
 		if n.Priority == 0 {
 			continue
 		}
-		if flags = useNodePriority; n.Op != nil && n.Op.Kind == driver.OpLaunch || beaconOf(n.Record) != nil {
+		if flags = useNodePriority; n.Op != nil && n.Op.Kind == driver.OpLaunch || flagOf(n.Record) != nil {
 			value := attributeValue{number: int32(n.Priority)}
 			if err := c.call(cuGraphKernelNodeSetAttribute, uintptr(n.Handle), attributePriority, uintptr(unsafe.Pointer(&value))); err != nil {
 				return 0, err
@@ -84,8 +84,8 @@ func (c *context) addNode(graph uintptr, after []driver.Node, n *driver.GraphNod
 	}
 	op := n.Op
 	switch {
-	case beaconOf(n.Record) != nil:
-		return add(cuGraphAddKernelNode, unsafe.Pointer(c.beacons.node(beaconOf(n.Record))), 0)
+	case flagOf(n.Record) != nil:
+		return add(cuGraphAddKernelNode, unsafe.Pointer(c.flags.node(flagOf(n.Record))), 0)
 	case n.Record != 0:
 		return add(cuGraphAddEventRecordNode, hostPointer(driver.Ptr(n.Record)), 0)
 	case n.Capture != 0:

@@ -21,7 +21,7 @@ func (c *context) LoadModule(code driver.Code) (driver.Module, error) {
 	if err := checkImage(image); err != nil {
 		return 0, err
 	}
-	c.beacons.once.Do(c.openBeacons)
+	c.flags.once.Do(c.openFlags)
 	return c.loadImage(image)
 }
 
@@ -94,7 +94,7 @@ func (c *context) traitsOf(f driver.Func) (traits driver.Traits, err error) {
 	}
 	// Code for an older architecture runs on a newer one, but has neither clusters nor the instruction that waits.
 	if attribute(funcPTXVersion) >= 90 {
-		if traits = driver.Early; attribute(funcClusterWidth) != 0 || attribute(funcNeedsClusters) != 0 {
+		if traits = driver.ProgrammaticLaunch; attribute(funcClusterWidth) != 0 || attribute(funcNeedsClusters) != 0 {
 			traits |= driver.Clustered
 		}
 	}

@@ -60,9 +60,9 @@ func (c *context) Wait(s driver.Stream, e driver.Event) error {
 }
 
 func (c *context) LaunchGraph(s driver.Stream, g driver.Graph) error {
-	if b := beaconOf(g.Beacon); b != nil {
+	if b := flagOf(g.DoneFlag); b != nil {
 		b.stream = s
-		b.lit.Store(0)
+		b.set.Store(0)
 	}
 	return c.pass(cuGraphLaunch, g.Exec, uintptr(s))
 }
@@ -74,7 +74,7 @@ func (c *context) Enqueue(s driver.Stream, op *driver.Op) error {
 	switch op.Kind {
 	case driver.OpLaunch:
 		d := &op.Launch.Geometry
-		if op.Is(driver.Early) {
+		if op.Is(driver.ProgrammaticLaunch) {
 			early := &launchAttribute{id: attributeProgrammatic, value: attributeValue{number: 1}}
 			config := launchConfig{Geometry: *d, stream: uintptr(s), attributes: early, count: 1}
 			return c.call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&config)), uintptr(op.Func), uintptr(unsafe.Pointer(op.Launch.Table)), 0)

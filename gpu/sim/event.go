@@ -86,8 +86,8 @@ func (d *device) Record(on driver.Stream, handle driver.Event) error {
 		return err
 	}
 	e, err := d.ownEvent(call, handle)
-	if err == nil && e.flags == driver.EventBeacon {
-		err = refuse(call, driver.CodeInvalidHandle, "only a graph records a beacon")
+	if err == nil && e.flags == driver.EventDoneFlag {
+		err = refuse(call, driver.CodeInvalidHandle, "only a graph records a done flag")
 	}
 	if err == nil {
 		s.push(e.record())
@@ -105,8 +105,8 @@ func (d *device) Wait(on driver.Stream, handle driver.Event) error {
 	if err != nil {
 		return err
 	}
-	if e.flags == driver.EventBeacon {
-		return refuse(call, driver.CodeInvalidHandle, "nothing can wait for a beacon")
+	if e.flags == driver.EventDoneFlag {
+		return refuse(call, driver.CodeInvalidHandle, "nothing can wait for a done flag")
 	}
 	if m := e.latest(); m != nil {
 		s.push(func() { <-m.reached })

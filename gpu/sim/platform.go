@@ -22,7 +22,7 @@ type platform struct {
 	graphs     table[*graph]
 	captures   table[[]work]
 
-	// current maps a goroutine that is inside Lend to its device. It stands in for a thread's context.
+	// current maps a goroutine that is inside RunForeign to its device. It stands in for a thread's context.
 	current sync.Map
 }
 
@@ -62,7 +62,7 @@ func (p *platform) Current() (int, error) {
 	return -1, nil
 }
 
-func (d *device) Lend(fn func()) {
+func (d *device) RunForeign(fn func()) {
 	name := goroutineName()
 	outer, nested := d.current.Swap(name, d.id)
 	runtime.LockOSThread()

@@ -2,7 +2,7 @@ package core
 
 import "time"
 
-// LongWork is the duration from which work is better waited for with a sleepy event, which reports up to a
+// LongWork is the duration from which work is better waited for with a blocking event, which reports up to a
 // millisecond late.
 const LongWork = 32 * time.Millisecond
 
@@ -18,7 +18,7 @@ const (
 	shortestPause = 10 * time.Microsecond
 	longestPause  = 8 * time.Millisecond // Go takes the processor from a thread that sleeps for ten
 	forever       = time.Hour
-	pollFor       = 4 * time.Millisecond // before a sleepy event is left to the driver, which is then about as prompt
+	pollFor       = 4 * time.Millisecond // before a blocking event is left to the driver, which is then about as prompt
 	// oversleep is how late a short sleep may end: the kernel's timer slack, and waking a core.
 	oversleep = 100 * time.Microsecond
 	// sleepFrom is how long work must take for a sleep that ends even later to matter little.

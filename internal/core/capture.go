@@ -108,11 +108,11 @@ func (s *Stream) outsideCapture(fn func()) {
 	fn()
 }
 
-// sides lets in any number of callers of one side, +1 or -1, at a time. Captures are on one side, and calls
+// captureSyncLock lets in any number of callers of one side, +1 or -1, at a time. Captures are on one side, and calls
 // that synchronise the context, which would end them, on the other.
-type sides struct{ n atomic.Int32 }
+type captureSyncLock struct{ n atomic.Int32 }
 
-func (s *sides) enter(side int32) bool {
+func (s *captureSyncLock) enter(side int32) bool {
 	for {
 		n := s.n.Load()
 		if n*side < 0 {
@@ -124,4 +124,4 @@ func (s *sides) enter(side int32) bool {
 	}
 }
 
-func (s *sides) leave(side int32) { s.n.Add(-side) }
+func (s *captureSyncLock) leave(side int32) { s.n.Add(-side) }

@@ -14,13 +14,13 @@ var ErrNilDevice = errors.New("the device is nil")
 
 // Device is one GPU of a platform.
 type Device struct {
-	platform  *Platform
-	id        int
-	driver    driver.Device
-	name      atomic.Pointer[string]
-	lost      atomic.Pointer[error]
-	stalls    atomic.Int32 // calls in progress that can hold up other threads' launches
-	capturing sides
+	platform      *Platform
+	id            int
+	driver        driver.Device
+	name          atomic.Pointer[string]
+	lost          atomic.Pointer[error]
+	blockingCalls atomic.Int32 // calls in progress that can hold up other threads' launches
+	capturing     captureSyncLock
 
 	gate    Refs          // the calls in progress
 	drained chan struct{} // closed when the gate is shut and empty
@@ -36,7 +36,7 @@ type Device struct {
 
 	poller     poller
 	reaper     reaper
-	events     [4]EventPool // plain, sleepy, timing and beacons
+	events     [4]EventPool // plain, blocking, timing and done flags
 	pinned     pinnedCache
 	kernels    kernelCache
 	resources  registry
@@ -55,7 +55,7 @@ type activation struct {
 func newDevice(p *Platform, id int, drv driver.Device) *Device {
 	d := &Device{platform: p, id: id, driver: drv, drained: make(chan struct{})}
 	d.reaper.device = d
-	for i, flags := range []driver.EventFlags{0, driver.EventBlocking, driver.EventTiming, driver.EventBeacon} {
+	for i, flags := range []driver.EventFlags{0, driver.EventBlocking, driver.EventTiming, driver.EventDoneFlag} {
 		d.events[i].device, d.events[i].flags = d, flags
 	}
 	d.poller.start(d)
@@ -79,8 +79,8 @@ func (d *Device) String() string {
 	return fmt.Sprintf("device %d (%s)", d.id, d.Identity().Name)
 }
 
-// admit keeps the device from closing until dismiss.
-func (d *Device) admit() error {
+// beginCall keeps the device from closing until endCall.
+func (d *Device) beginCall() error {
 	if d == nil {
 		return ErrNilDevice
 	}
@@ -95,7 +95,7 @@ func (d *Device) admit() error {
 	return nil
 }
 
-func (d *Device) dismiss() {
+func (d *Device) endCall() {
 	if d.gate.Release() {
 		close(d.drained)
 	}
@@ -103,7 +103,7 @@ func (d *Device) dismiss() {
 
 // Enter makes the device current for the calling goroutine, until Leave.
 func (d *Device) Enter() (driver.Calls, error) {
-	if err := d.admit(); err != nil {
+	if err := d.beginCall(); err != nil {
 		return nil, err
 	}
 	a, err := d.activate()
@@ -112,7 +112,7 @@ func (d *Device) Enter() (driver.Calls, error) {
 		c, err = a.context.Enter()
 	}
 	if err != nil {
-		d.dismiss()
+		d.endCall()
 		return nil, d.Check(err)
 	}
 	return c, nil
@@ -121,7 +121,7 @@ func (d *Device) Enter() (driver.Calls, error) {
 // Leave undoes Enter.
 func (d *Device) Leave(c driver.Calls) {
 	c.Leave()
-	d.dismiss()
+	d.endCall()
 }
 
 // Call runs fn with the device current, and passes its error through Check.
@@ -134,18 +134,18 @@ func (d *Device) Call(fn func(driver.Calls) error) error {
 	return d.Check(fn(c))
 }
 
-// Stall is Call for a call that may wait for running kernels, and hold up every launch meanwhile.
-func (d *Device) Stall(fn func(driver.Calls) error) error {
+// CallBlocking is Call for a call that may wait for running kernels, and hold up every launch meanwhile.
+func (d *Device) CallBlocking(fn func(driver.Calls) error) error {
 	if d == nil {
 		return ErrNilDevice
 	}
-	d.stalls.Add(1)
-	defer d.stalls.Add(-1)
+	d.blockingCalls.Add(1)
+	defer d.blockingCalls.Add(-1)
 	return d.Call(fn)
 }
 
-// Stalled reports whether a launch might now be held up by another thread.
-func (d *Device) Stalled() bool { return d.stalls.Load() > 0 }
+// InBlockingCall reports whether a launch might now be held up by another thread.
+func (d *Device) InBlockingCall() bool { return d.blockingCalls.Load() > 0 }
 
 // deviceError is a back end's error, with the device that it came from.
 type deviceError struct {
@@ -195,10 +195,10 @@ func (d *Device) Lost() error {
 
 // Err is like Lost, but asks the back end, and also reports a closed platform.
 func (d *Device) Err() error {
-	if err := d.admit(); err != nil {
+	if err := d.beginCall(); err != nil {
 		return err
 	}
-	defer d.dismiss()
+	defer d.endCall()
 	if a := d.active.Load(); a != nil && d.Lost() == nil {
 		_, err := a.context.Query(a.probe)
 		_ = d.Check(err) // only a fault matters here
@@ -208,10 +208,10 @@ func (d *Device) Err() error {
 
 // Query reports whether an event of this device is ready.
 func (d *Device) Query(e driver.Event) (bool, error) {
-	if err := d.admit(); err != nil {
+	if err := d.beginCall(); err != nil {
 		return false, err
 	}
-	defer d.dismiss()
+	defer d.endCall()
 	ready, err := d.active.Load().context.Query(e)
 	return ready, d.Check(err)
 }

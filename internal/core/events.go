@@ -19,10 +19,10 @@ type EventPool struct {
 	free []driver.Event
 }
 
-// Events returns one of the device's pools. A thread can sleep until a sleepy event is ready, and recording
+// Events returns one of the device's pools. A thread can sleep until a blocking event is ready, and recording
 // one costs about a microsecond more.
-func (d *Device) Events(sleepy bool) *EventPool {
-	if sleepy {
+func (d *Device) Events(blocking bool) *EventPool {
+	if blocking {
 		return &d.events[1]
 	}
 	return &d.events[0]
@@ -31,8 +31,8 @@ func (d *Device) Events(sleepy bool) *EventPool {
 // TimingEvents returns the device's pool of events that note the time.
 func (d *Device) TimingEvents() *EventPool { return &d.events[2] }
 
-// Beacons returns the device's pool of driver.EventBeacon events.
-func (d *Device) Beacons() *EventPool { return &d.events[3] }
+// DoneFlags returns the device's pool of driver.EventDoneFlag events.
+func (d *Device) DoneFlags() *EventPool { return &d.events[3] }
 
 // Borrow fills into with events, or on an error borrows none.
 func (p *EventPool) Borrow(c driver.Calls, into []driver.Event) error {
@@ -65,7 +65,7 @@ func (p *EventPool) Return(events ...driver.Event) {
 	overflowed := before <= maxPooledEvents && len(p.free) > maxPooledEvents
 	p.mu.Unlock()
 	if overflowed {
-		p.device.Soon(func() {
+		p.device.RunAsync(func() {
 			_ = p.device.Call(func(c driver.Calls) error { return p.destroy(c, maxPooledEvents/2) }) // nobody to tell
 		})
 	}

@@ -114,8 +114,8 @@ func lenderOf(ctx context.Context) Lender {
 	return l
 }
 
-// Lend is called as a wait begins, and its result as the wait ends.
-func Lend(ctx context.Context) (recall func()) {
+// YieldLimits is called as a wait begins, and its result as the wait ends.
+func YieldLimits(ctx context.Context) (recall func()) {
 	l := lenderOf(ctx)
 	if l == nil {
 		return func() {}

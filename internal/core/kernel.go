@@ -135,7 +135,7 @@ func (m *module) function(d *Device, k *Kernel, key functionKey) (f *function, i
 		return f, false, nil
 	}
 	f = &function{key: key}
-	err = d.Stall(func(c driver.Calls) (err error) {
+	err = d.CallBlocking(func(c driver.Calls) (err error) {
 		if m.handle == 0 {
 			if m.handle, err = c.LoadModule(driver.Code{Name: k.Name, Source: k.Source, Image: k.Image}); err != nil {
 				return err

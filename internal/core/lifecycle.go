@@ -161,7 +161,7 @@ func (d *Device) deactivate() error {
 			errs = append(errs, res.Release(c))
 		}
 		d.pinned.evict(d)
-		for _, release := range d.reaper.takePutOff() {
+		for _, release := range d.reaper.takeDeferred() {
 			errs = append(errs, release.call(c))
 		}
 		errs = append(errs, d.kernels.unload(c))
@@ -176,10 +176,10 @@ func (d *Device) deactivate() error {
 
 // Reset ends this process's context on the device, if nothing made through the platform is live.
 func (d *Device) Reset() error {
-	if err := d.admit(); err != nil {
+	if err := d.beginCall(); err != nil {
 		return err
 	}
-	d.dismiss()
+	d.endCall()
 	d.reaper.flush()
 	if err := d.closeLonePrefetchStream(); err != nil {
 		return err

@@ -33,7 +33,7 @@ func (s *Stream) WithLocal(key *LocalKey, open func() (LocalState, error), use f
 		defer func() { <-l.inUse }()
 		s.countLocalUser(+1)
 		defer s.countLocalUser(-1)
-		c.Lend(func() {
+		c.RunForeign(func() {
 			if l.state == nil {
 				s.outsideCapture(func() { l.state, result = open() })
 			}

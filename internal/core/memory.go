@@ -52,13 +52,13 @@ func (a *Allocation) Kind() driver.MemoryKind { return a.memory.Kind }
 func (d *Device) allocate(kind driver.MemoryKind, bytes int) (*Allocation, error) {
 	a := &Allocation{device: d, memory: driver.Memory{Kind: kind}}
 	err := d.Call(func(driver.Calls) (err error) {
-		d.reaper.kick()
+		d.reaper.wake()
 		switch {
 		case bytes == 0:
 		case kind == driver.PinnedMemory:
 			a.memory, err = d.BorrowPinned(bytes)
 		default:
-			a.memory, err = d.obtain(kind, bytes, nil)
+			a.memory, err = d.allocOrReclaim(kind, bytes, nil)
 		}
 		if err == nil {
 			a.register()
@@ -100,15 +100,15 @@ func (d *Device) Usage() Usage {
 	return u
 }
 
-// obtain gets memory from the back end, in the order of a stream if one is given. Before it gives up, it
+// allocOrReclaim gets memory from the back end, in the order of a stream if one is given. Before it gives up, it
 // releases what has been put off, and then what the collector finds.
-func (d *Device) obtain(kind driver.MemoryKind, bytes int, on *Stream) (m driver.Memory, err error) {
+func (d *Device) allocOrReclaim(kind driver.MemoryKind, bytes int, on *Stream) (m driver.Memory, err error) {
 	// Managed memory can be promised beyond what exists, and touching it then can hang the device.
 	if total := d.Identity().Memory; kind != driver.PinnedMemory && int64(bytes) > total {
 		return m, fmt.Errorf("%v has %d bytes in all: %w", d, total,
 			&driver.Error{Call: "cuMemAlloc", Code: driver.CodeOutOfMemory, Name: "CUDA_ERROR_OUT_OF_MEMORY"})
 	}
-	call := d.Stall
+	call := d.CallBlocking
 	if kind == driver.DeviceMemory {
 		call = d.Call
 	}
@@ -137,20 +137,20 @@ func (d *Device) obtain(kind driver.MemoryKind, bytes int, on *Stream) (m driver
 	}
 }
 
-// Briefly runs fn, which holds allocations for Braid's own ends and allocates nothing. An allocation that is
+// WithTempHolds runs fn, which holds allocations for Braid's own ends and allocates nothing. An allocation that is
 // about to fail waits for it.
-func (p *Platform) Briefly(fn func()) {
-	p.brief.RLock()
-	defer p.brief.RUnlock()
+func (p *Platform) WithTempHolds(fn func()) {
+	p.tempHolds.RLock()
+	defer p.tempHolds.RUnlock()
 	fn()
 }
 
 func (d *Device) reclaim() {
-	d.platform.brief.Lock()
-	d.platform.brief.Unlock() //nolint:staticcheck // only to wait
-	d.reaper.flush()          // this may fill the cache
+	d.platform.tempHolds.Lock()
+	d.platform.tempHolds.Unlock() //nolint:staticcheck // only to wait
+	d.reaper.flush()              // this may fill the cache
 	d.pinned.evict(d)
-	d.PutOff(0, func(c driver.Calls) error { return c.Trim(0) })
+	d.ReleaseWhenIdle(0, func(c driver.Calls) error { return c.Trim(0) })
 	d.reaper.flush()
 }
 
@@ -218,7 +218,7 @@ func (a *Allocation) Extend() error {
 // Drop undoes Hold or Extend. It never blocks.
 func (a *Allocation) Drop() {
 	if a.refs.Release() {
-		a.device.Soon(func() { _ = a.retire() }) // the caller of Free has gone
+		a.device.RunAsync(func() { _ = a.retire() }) // the caller of Free has gone
 	}
 }
 
@@ -292,7 +292,7 @@ func (a *Allocation) Release(c driver.Calls) error {
 func (d *Device) trimLater(freed int) {
 	if d.untrimmed.Add(int64(freed)) > 2*keepDeviceBytes {
 		d.untrimmed.Store(keepDeviceBytes)
-		d.PutOff(0, func(c driver.Calls) error { return c.Trim(keepDeviceBytes) })
+		d.ReleaseWhenIdle(0, func(c driver.Calls) error { return c.Trim(keepDeviceBytes) })
 	}
 }
 

@@ -51,7 +51,7 @@ func (d *Device) BorrowPinned(bytes int) (driver.Memory, error) {
 	if m, ok := d.TryBorrowPinned(bytes); ok {
 		return m, nil
 	}
-	return d.obtain(driver.PinnedMemory, pinnedClass(bytes), nil)
+	return d.allocOrReclaim(driver.PinnedMemory, pinnedClass(bytes), nil)
 }
 
 // ReturnPinned takes back memory that nothing uses any more. It never blocks.
@@ -73,7 +73,7 @@ func (d *Device) ReturnPinned(m driver.Memory) {
 }
 
 func (d *Device) freeLater(m driver.Memory) {
-	d.PutOff(m.Bytes, func(c driver.Calls) error { return c.Free(m) })
+	d.ReleaseWhenIdle(m.Bytes, func(c driver.Calls) error { return c.Free(m) })
 }
 
 func (p *pinnedCache) evict(d *Device) {

@@ -20,13 +20,13 @@ var ErrClosed = errors.New("closed")
 
 // Platform is an opened back end and everything made on it.
 type Platform struct {
-	driver   driver.Platform
-	devices  []*Device
-	exposed  exposedMemory
-	brief    sync.RWMutex // read-locked by Briefly
-	close    func() error
-	serial   atomic.Uint64 // of the latest allocation
-	goMemory audit.Region
+	driver    driver.Platform
+	devices   []*Device
+	exposed   exposedMemory
+	tempHolds sync.RWMutex // read-locked by WithTempHolds
+	close     func() error
+	serial    atomic.Uint64 // of the latest allocation
+	goMemory  audit.Region
 
 	mu      sync.Mutex          // guards clients
 	clients map[Client]struct{} // nil once Close has begun
@@ -68,10 +68,10 @@ func (p *Platform) Range(name string) (end func()) { return p.driver.Range(name)
 
 // Current returns the calling thread's current device, or nil.
 func (p *Platform) Current() (*Device, error) {
-	if err := p.devices[0].admit(); err != nil {
+	if err := p.devices[0].beginCall(); err != nil {
 		return nil, err
 	}
-	defer p.devices[0].dismiss()
+	defer p.devices[0].endCall()
 	i, err := p.driver.Current()
 	if err != nil || i < 0 {
 		return nil, err

@@ -33,8 +33,8 @@ type Watch struct {
 // Mark is a recorded event, and its place among those that become ready in order.
 type Mark struct {
 	Event driver.Event
-	// Sleepy is set for an event from the sleepy pool.
-	Sleepy bool
+	// Blocking is set for an event from the blocking pool.
+	Blocking bool
 	// Lane is nil if the event may become ready out of turn.
 	Lane *Lane
 	Seq  uint64
@@ -219,7 +219,7 @@ func (p *poller) park() {
 	p.parked = idle
 	p.mu.Unlock()
 	if idle {
-		p.device.reaper.kick()
+		p.device.reaper.wake()
 		<-p.unpark
 	}
 }
@@ -258,7 +258,7 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 	kept := p.lanes[:0]
 	for _, l := range p.lanes {
 		if w := p.advance(l, now, behind, last); w != nil {
-			pause, kept = min(pause, p.patience(l, now)), append(kept, l)
+			pause, kept = min(pause, p.longestPauseFor(l, now)), append(kept, l)
 			if oldest == 0 || w.since < oldest {
 				oldest, runnerUp = w.since, oldest
 			} else if runnerUp == 0 || w.since < runnerUp {
@@ -279,13 +279,13 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 // A poller that is behind finds most of them ready, so it tries the newest first, which vouches for the rest,
 // and leaves telling their owners to other goroutines.
 func (p *poller) advance(l *Lane, now time.Duration, behind, last bool) *Watch {
-	vouched := false
+	laterEventReady := false
 	if n := len(l.watches); behind && n > 1 {
-		vouched, _ = p.query(l.watches[n-1]) // an error comes up again below
+		laterEventReady, _ = p.query(l.watches[n-1]) // an error comes up again below
 	}
 	for more := true; more; {
 		w := l.watches[0]
-		if !p.ended(w, vouched) {
+		if !p.ended(w, laterEventReady) {
 			if !last {
 				return w
 			}
@@ -316,12 +316,12 @@ func (p *poller) handOver() {
 	})
 }
 
-// patience returns how long a lane's pending watch can be left alone. For long work, a thread that sleeps in
+// longestPauseFor returns how long a lane's pending watch can be left alone. For long work, a thread that sleeps in
 // the driver costs less CPU than any polling, and hears of the end sooner.
-func (p *poller) patience(l *Lane, now time.Duration) time.Duration {
+func (p *poller) longestPauseFor(l *Lane, now time.Duration) time.Duration {
 	w := l.watches[0]
-	if w.Sleepy && w.failures == 0 && (w.Expect > LongWork || now-l.moved > w.Expect+pollFor) {
-		w.Sleepy = false // once: if that wait fails, poll
+	if w.Blocking && w.failures == 0 && (w.Expect > LongWork || now-l.moved > w.Expect+pollFor) {
+		w.Blocking = false // once: if that wait fails, poll
 		p.sleep(w, func(a *activation) { a.context.Await(w.Event) })
 	}
 	if w.asleep.Load() {
@@ -353,11 +353,11 @@ func (l *Lane) pop() (more bool) {
 
 // ended treats a failed query as "not yet": only readiness or a fault proves that the work has stopped. It
 // leaves the error to report in w.err.
-func (p *poller) ended(w *Watch, vouched bool) bool {
+func (p *poller) ended(w *Watch, laterEventReady bool) bool {
 	if w.asleep.Load() {
 		return false
 	}
-	if vouched || w.failures == giveUpAfter {
+	if laterEventReady || w.failures == giveUpAfter {
 		return true
 	}
 	d := p.device

@@ -10,9 +10,9 @@ import (
 
 // The most that may wait for an idle device. Past any, it is all released at once.
 const (
-	maxPutOffBytes   = 1 << 30
-	maxPutOffCount   = 4096
-	maxPutOffStreams = 32 // what is kept with one has no known size, and for cuBLAS is 32 MiB
+	maxDeferredBytes   = 1 << 30
+	maxDeferredCount   = 4096
+	maxDeferredStreams = 32 // what is kept with one has no known size, and for cuBLAS is 32 MiB
 )
 
 // retryIdleAfter spaces out the reaper's looks at a device that it found busy.
@@ -22,18 +22,18 @@ const retryIdleAfter = 10 * time.Millisecond
 // Its goroutine lives only while there is something that it can do.
 type reaper struct {
 	device  *Device
-	pending atomic.Bool // soon or putOff is not empty
+	pending atomic.Bool // soon or deferred is not empty
 
 	working sync.Mutex // held while jobs and releases run
 
 	mu        sync.Mutex // guards the rest
-	soon      []func()
-	putOff    []release
-	bytes     int // that putOff holds
+	async     []func()
+	deferred  []release
+	bytes     int // that deferred holds
 	streams   int // likewise
 	foundBusy time.Duration
 	running   bool
-	kicked    bool // by anything but a retry, since the last retry was set
+	woken     bool // by anything but a retry, since the last retry was set
 	retrying  bool
 	stopped   bool
 }
@@ -44,29 +44,29 @@ type release struct {
 	bytes, streams int
 }
 
-// Soon runs job on another goroutine. The platform's Close may drop it, so it must only release what Close
+// RunAsync runs job on another goroutine. The platform's Close may drop it, so it must only release what Close
 // would release anyway.
-func (d *Device) Soon(job func()) {
+func (d *Device) RunAsync(job func()) {
 	d.reaper.add(job)
-	d.reaper.kick()
+	d.reaper.wake()
 }
 
-// Collected is Soon for a cleanup. The simulator may be inside a testing/synctest bubble, which a cleanup's
+// Collected is RunAsync for a cleanup. The simulator may be inside a testing/synctest bubble, which a cleanup's
 // goroutines must not touch, so there the job waits until the device is next used.
 func (d *Device) Collected(job func()) {
 	d.reaper.add(job)
 	if !d.platform.Simulated() {
-		d.reaper.kick()
+		d.reaper.wake()
 	}
 }
 
-// PutOff runs a release that may stall, when the device is idle or too much is waiting.
-func (d *Device) PutOff(bytes int, call func(driver.Calls) error) {
+// ReleaseWhenIdle runs a release that may stall, when the device is idle or too much is waiting.
+func (d *Device) ReleaseWhenIdle(bytes int, call func(driver.Calls) error) {
 	d.reaper.postpone(release{call: call, bytes: bytes})
 }
 
 // Discard releases a private stream on another goroutine, and then calls gone, unless the platform closes first.
-// Releasing what is kept with a stream may stall, so one that has any waits like PutOff.
+// Releasing what is kept with a stream may stall, so one that has any waits like ReleaseWhenIdle.
 func (s *Stream) Discard(gone func()) {
 	s.mu.Lock()
 	bare := len(s.locals) == 0
@@ -76,7 +76,7 @@ func (s *Stream) Discard(gone func()) {
 		return s.device.Dispose(s)
 	}
 	if bare {
-		s.device.Soon(func() { _ = dispose() }) // nobody to tell
+		s.device.RunAsync(func() { _ = dispose() }) // nobody to tell
 	} else {
 		s.device.reaper.postpone(release{call: func(driver.Calls) error { return dispose() }, streams: 1})
 	}
@@ -84,33 +84,33 @@ func (s *Stream) Discard(gone func()) {
 
 func (r *reaper) postpone(next release) {
 	r.mu.Lock()
-	r.putOff = append(r.putOff, next)
+	r.deferred = append(r.deferred, next)
 	r.bytes, r.streams = r.bytes+next.bytes, r.streams+next.streams
 	r.pending.Store(true)
 	r.mu.Unlock()
-	r.kick()
+	r.wake()
 }
 
 func (r *reaper) add(job func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.stopped {
-		r.soon = append(r.soon, job)
+		r.async = append(r.async, job)
 		r.pending.Store(true)
 	}
 }
 
-// kick starts the goroutine if there is something for it to do.
-func (r *reaper) kick() {
+// wake starts the goroutine if there is something for it to do.
+func (r *reaper) wake() {
 	if r.pending.Load() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.kicked = true
+		r.woken = true
 		r.start()
 	}
 }
 
-// start is kick with r.mu held.
+// start is wake with r.mu held.
 func (r *reaper) start() {
 	switch {
 	case r.running:
@@ -122,13 +122,14 @@ func (r *reaper) start() {
 	}
 }
 
-// retryOnce makes up for a kick that came too soon, and may be the last: just after the device was found busy, or
-// while the kernel that has lit a beacon was ending.
+// retryOnce schedules one more check for the releases that wait for an idle device. The last wake-up can come while the
+// device still looks busy, for example just after a done flag is set. Without this check, that memory would stay
+// allocated until the device is next used.
 func (r *reaper) retryOnce() {
-	if !r.kicked || r.retrying || r.stopped || len(r.putOff) == 0 {
+	if !r.woken || r.retrying || r.stopped || len(r.deferred) == 0 {
 		return
 	}
-	r.retrying, r.kicked = true, false
+	r.retrying, r.woken = true, false
 	time.AfterFunc(retryIdleAfter, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -138,12 +139,12 @@ func (r *reaper) retryOnce() {
 }
 
 func (r *reaper) overBound() bool {
-	return r.bytes > maxPutOffBytes || len(r.putOff) > maxPutOffCount || r.streams > maxPutOffStreams
+	return r.bytes > maxDeferredBytes || len(r.deferred) > maxDeferredCount || r.streams > maxDeferredStreams
 }
 
 func (r *reaper) hasWork() bool {
 	mayBeIdle := r.foundBusy == 0 || r.device.poller.now()-r.foundBusy > retryIdleAfter
-	return !r.stopped && (len(r.soon) > 0 || len(r.putOff) > 0 && (mayBeIdle || r.overBound()))
+	return !r.stopped && (len(r.async) > 0 || len(r.deferred) > 0 && (mayBeIdle || r.overBound()))
 }
 
 func (r *reaper) run() {
@@ -155,27 +156,27 @@ func (r *reaper) run() {
 			r.retryOnce()
 		}
 		r.running = more
-		r.pending.Store(len(r.soon)+len(r.putOff) > 0)
+		r.pending.Store(len(r.async)+len(r.deferred) > 0)
 		r.mu.Unlock()
 	}
 }
 
-// flush does everything that is waiting, on the caller, even if that stalls.
+// flush does everything that is waiting, on the caller, even if that blockingCalls.
 func (r *reaper) flush() { r.work(true) }
 
 func (r *reaper) work(force bool) {
 	r.working.Lock()
 	defer r.working.Unlock()
 	r.mu.Lock()
-	jobs := r.soon
-	r.soon = nil
+	jobs := r.async
+	r.async = nil
 	r.mu.Unlock()
 	for _, job := range jobs {
 		job()
 	}
 
 	r.mu.Lock()
-	waiting := len(r.putOff)
+	waiting := len(r.deferred)
 	force = force || r.overBound()
 	r.mu.Unlock()
 	// One at a time, since work may arrive at any moment.
@@ -190,12 +191,12 @@ func (r *reaper) work(force bool) {
 }
 
 func (r *reaper) releaseOne() (entered bool) {
-	// Nobody is left to tell of a failed release. A fault is not lost, since Stall passes it to Check.
-	_ = r.device.Stall(func(c driver.Calls) error {
+	// Nobody is left to tell of a failed release. A fault is not lost, since CallBlocking passes it to Check.
+	_ = r.device.CallBlocking(func(c driver.Calls) error {
 		entered = true
 		r.mu.Lock()
-		next := r.putOff[0]
-		r.putOff[0], r.putOff, r.foundBusy = release{}, r.putOff[1:], 0
+		next := r.deferred[0]
+		r.deferred[0], r.deferred, r.foundBusy = release{}, r.deferred[1:], 0
 		r.bytes, r.streams = r.bytes-next.bytes, r.streams-next.streams
 		r.mu.Unlock()
 		return next.call(c)
@@ -209,14 +210,14 @@ func (r *reaper) stop() {
 	defer r.working.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stopped, r.soon = true, nil
+	r.stopped, r.async = true, nil
 }
 
-func (r *reaper) takePutOff() []release {
+func (r *reaper) takeDeferred() []release {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	releases := r.putOff
-	r.putOff, r.bytes, r.streams = nil, 0, 0
+	releases := r.deferred
+	r.deferred, r.bytes, r.streams = nil, 0, 0
 	return releases
 }
 

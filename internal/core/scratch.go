@@ -101,11 +101,11 @@ func viewOf[T any](a *Allocation) *Buffer[T] {
 }
 
 // AllocScratch returns device memory for work that follows the stream's work so far. The caller has entered the
-// device, and must call FreeAfter or FreeSoon.
+// device, and must call FreeAfter or FreeAsync.
 func (s *Stream) AllocScratch(key *ScratchKey, bytes int) (a *Allocation, err error) {
 	a = &Allocation{device: s.device, scratch: key}
 	if bytes > 0 {
-		if a.memory, err = s.device.obtain(driver.DeviceMemory, bytes, s); err != nil {
+		if a.memory, err = s.device.allocOrReclaim(driver.DeviceMemory, bytes, s); err != nil {
 			return nil, err
 		}
 	}
@@ -133,15 +133,15 @@ func (a *Allocation) leftItsRun() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, s := range a.streams {
-		if !s.options.Lent {
+		if !s.options.RuntimeOwned {
 			return true
 		}
 	}
 	return false
 }
 
-// FreeSoon frees scratch memory whose run has ended. It never blocks.
-func (a *Allocation) FreeSoon() {
+// FreeAsync frees scratch memory whose run has ended. It never blocks.
+func (a *Allocation) FreeAsync() {
 	if a.Hold() == nil {
 		a.refs.Close()
 		a.Drop()

@@ -9,10 +9,10 @@ import (
 
 // Inspect runs fn on the device itself, which needs no context.
 func (d *Device) Inspect(fn func(driver.Device) error) error {
-	if err := d.admit(); err != nil {
+	if err := d.beginCall(); err != nil {
 		return err
 	}
-	defer d.dismiss()
+	defer d.endCall()
 	return d.Check(fn(d.driver))
 }
 
@@ -48,7 +48,7 @@ func (d *Device) Do(fn func() error) error {
 		return err
 	}
 	defer d.Leave(c)
-	c.Lend(func() { err = fn() })
+	c.RunForeign(func() { err = fn() })
 	return err
 }
 
@@ -98,7 +98,7 @@ func (d *Device) PrefetchStream() (s *Stream, err error) {
 	d.prefetchMu.Lock()
 	defer d.prefetchMu.Unlock()
 	if d.prefetch == nil || d.prefetch.refs.Closed() {
-		d.prefetch, err = d.NewStream(StreamOptions{Name: "prefetch", Lent: true})
+		d.prefetch, err = d.NewStream(StreamOptions{Name: "prefetch", RuntimeOwned: true})
 	}
 	return d.prefetch, err
 }

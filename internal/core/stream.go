@@ -45,8 +45,8 @@ type StreamOptions struct {
 	// Foreign is a stream that somebody else owns. It is only used if Wrap is set.
 	Foreign driver.Stream
 	Wrap    bool
-	// Lent marks a stream that a scheduler or a device owns, and that users must not close.
-	Lent bool
+	// RuntimeOwned marks a stream that a scheduler or a device owns, and that users must not close.
+	RuntimeOwned bool
 	// Private marks a stream that is only ever captured. It never has work, so nobody asks it.
 	Private bool
 }
@@ -134,7 +134,7 @@ func (s *Stream) Record(c driver.Calls, e driver.Event) (Mark, error) {
 	return Mark{Event: e, Lane: &s.lane, Seq: s.seq}, c.Record(s.handle, e)
 }
 
-// Mark records a sleepy event, which the caller returns to its pool.
+// Mark records a blocking event, which the caller returns to its pool.
 func (s *Stream) Mark(c driver.Calls) (Mark, error) {
 	var e [1]driver.Event
 	if err := s.device.Events(true).Borrow(c, e[:]); err != nil {
@@ -145,7 +145,7 @@ func (s *Stream) Mark(c driver.Calls) (Mark, error) {
 		s.device.Events(true).Return(e[0])
 		return Mark{}, err
 	}
-	m.Sleepy = true
+	m.Blocking = true
 	return m, nil
 }
 
@@ -229,14 +229,14 @@ func (s *Stream) whenDrained(then, retry func(), fence **Future) {
 		case err == nil && state == driver.StreamIdle:
 			idle = true
 		case err == nil && state == driver.StreamCapturing:
-			time.AfterFunc(retryIdleAfter, func() { s.device.Soon(retry) })
+			time.AfterFunc(retryIdleAfter, func() { s.device.RunAsync(retry) })
 		default:
 			passed := NewFuture(nil)
 			if fence != nil {
 				*fence = passed
 			}
 			s.fence(c, func(error) {
-				s.device.Soon(then)
+				s.device.RunAsync(then)
 				passed.Resolve(nil)
 			})
 		}
@@ -295,13 +295,13 @@ func (s *Stream) Release(c driver.Calls) error {
 
 	var errs []error
 	for _, l := range locals {
-		c.Lend(func() { errs = append(errs, l.release()) })
+		c.RunForeign(func() { errs = append(errs, l.release()) })
 	}
 	if !s.options.Wrap {
 		errs = append(errs, c.DestroyStream(s.handle))
 	}
 	for _, then := range waiting {
-		s.device.Soon(then)
+		s.device.RunAsync(then)
 	}
 	return errors.Join(errs...)
 }
@@ -335,7 +335,7 @@ func (s *Stream) using(w *Work, fn func(driver.Calls) error) error {
 				continue
 			}
 			hold := a.Hold
-			if s.options.Lent {
+			if s.options.RuntimeOwned {
 				hold = a.Extend // a task may use a buffer that was freed after its run was submitted
 			}
 			if err := hold(); err != nil {

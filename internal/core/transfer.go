@@ -76,10 +76,10 @@ type chunk struct {
 // chunks are in flight. The caller holds the buffer.
 func (s *Stream) Transfer(t Transfer, wait bool) error {
 	return s.Call(func(c driver.Calls) error {
-		var flying []chunk
-		land := func() error {
-			next := flying[0]
-			flying = flying[1:]
+		var inFlight []chunk
+		finishOldest := func() error {
+			next := inFlight[0]
+			inFlight = inFlight[1:]
 			<-next.copied.Done()
 			if !t.Upload {
 				if next.copied.Err() == nil {
@@ -93,14 +93,14 @@ func (s *Stream) Transfer(t Transfer, wait bool) error {
 		for at := 0; at < len(t.Host) && err == nil; at += chunkBytes {
 			var next chunk
 			if next, err = s.startChunk(c, t.Part(at, at+chunkBytes)); err == nil {
-				flying = append(flying, next)
+				inFlight = append(inFlight, next)
 			}
-			if len(flying) == chunksInFlight {
-				err = errors.Join(err, land())
+			if len(inFlight) == chunksInFlight {
+				err = errors.Join(err, finishOldest())
 			}
 		}
-		for len(flying) > 0 && (wait || flying[0].copied.Ready()) {
-			err = cmp.Or(err, land())
+		for len(inFlight) > 0 && (wait || inFlight[0].copied.Ready()) {
+			err = cmp.Or(err, finishOldest())
 		}
 		return err
 	})

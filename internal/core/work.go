@@ -125,7 +125,7 @@ func (d *Device) Bind(w *Work) (driver.Op, error) {
 			return op, fmt.Errorf("kernel %q: %w", w.Kernel.Name, err)
 		}
 		if op.Func, op.Traits = f.Handle, f.Traits; !w.Kernel.Programmatic {
-			op.Traits &^= driver.Early
+			op.Traits &^= driver.ProgrammaticLaunch
 		}
 	case d.Crosses(w):
 		return d.bindCrossing(op, w.Uses[0].Allocation(), w.Uses[1].Allocation())
@@ -152,7 +152,7 @@ func (d *Device) share(peer *Device) error {
 		if _, tried := d.peers.Load(peer); tried || peer == d {
 			return nil
 		}
-		err := d.Stall(func(c driver.Calls) error {
+		err := d.CallBlocking(func(c driver.Calls) error {
 			_, err := c.Share(peer.active.Load().context)
 			return err
 		})

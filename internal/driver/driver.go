@@ -48,9 +48,9 @@ type (
 
 // Graph is an executable CUDA Graph.
 type Graph struct {
-	Exec   uintptr // a CUgraphExec
-	Source uintptr // the CUgraph that it came from, which is kept only if it has updatable nodes
-	Beacon Event   // that its last node records, if any
+	Exec     uintptr // a CUgraphExec
+	Source   uintptr // the CUgraph that it came from, which is kept only if it has updatable nodes
+	DoneFlag Event   // that its last node records, if any
 }
 
 // Platform is an opened back end.
@@ -112,8 +112,8 @@ type Context interface {
 type Calls interface {
 	// Leave restores the context that was current before Enter.
 	Leave()
-	// Lend runs code that may call CUDA by itself.
-	Lend(fn func())
+	// RunForeign runs code that may call CUDA by itself.
+	RunForeign(fn func())
 
 	StreamCalls
 	EventCalls
@@ -173,10 +173,10 @@ const (
 	EventTiming EventFlags = 1 << iota
 	EventBlocking
 	EventInterprocess
-	// EventBeacon stands alone. Such an event is recorded only by the last node of one Graph, which follows all the
+	// EventDoneFlag stands alone. Such an event is recorded only by the last node of one Graph, which follows all the
 	// others, and serves only for Query once that has been launched. Both cost next to nothing. A back end may have
 	// none to give.
-	EventBeacon
+	EventDoneFlag
 )
 
 // EventToken names an interprocess event to another process.
@@ -260,7 +260,7 @@ type CodeCalls interface {
 type Function struct {
 	Handle Func
 	Params []int // their sizes; nil if they are unknown
-	// Traits has Early if its code can wait for the kernel ahead of it.
+	// Traits has ProgrammaticLaunch if its code can wait for the kernel ahead of it.
 	Traits Traits
 }
 

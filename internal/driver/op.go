@@ -39,8 +39,8 @@ type Traits uint8
 
 // The traits of a launch.
 const (
-	// Early lets it start before the kernel ahead of it has ended.
-	Early Traits = 1 << iota
+	// ProgrammaticLaunch lets it start before the kernel ahead of it has ended.
+	ProgrammaticLaunch Traits = 1 << iota
 	// Clustered says that its kernel's blocks run in clusters. It must neither be in an updatable node nor go into
 	// one: CUDA accepts the update, but the node then runs its later kernels in those clusters too.
 	Clustered

@@ -1,7 +1,7 @@
 // Package plan decides how a graph runs. It is pure: numbers go in, and numbers come out.
 //
 // Resolve turns what the user wrote into a DAG, Schedule lays that out as segments, lanes and events, and
-// Lower gives a segment the shape of a CUDA Graph. All take time and memory near-linear in the graph.
+// ShapeOf gives a segment the shape of a CUDA Graph. All take time and memory near-linear in the graph.
 package plan
 
 import (

@@ -5,13 +5,13 @@ import (
 	"slices"
 )
 
-func (l *Lowered) isWork(node int32) bool {
+func (l *Shape) isWork(node int32) bool {
 	item := l.Graph.Task[node]
 	return item != None && l.Items[item].Task != None
 }
 
 // levels returns, for each node, how many tasks the longest path to it has before it.
-func (l *Lowered) levels() []int32 {
+func (l *Shape) levels() []int32 {
 	levels := make([]int32, l.Graph.Len())
 	for n := range l.Graph.Len() {
 		for _, p := range l.Graph.Preds(n) {
@@ -25,10 +25,10 @@ func (l *Lowered) levels() []int32 {
 	return levels
 }
 
-func (l *Lowered) depth() int32 { return slices.Max(append(l.levels(), 0)) }
+func (l *Shape) depth() int32 { return slices.Max(append(l.levels(), 0)) }
 
 // Width returns the most tasks that lie at the same distance from the start.
-func (l *Lowered) Width() int {
+func (l *Shape) Width() int {
 	widths := make([]int, l.Graph.Len()+1)
 	for n, level := range l.levels() {
 		if l.isWork(int32(n)) {
@@ -40,7 +40,7 @@ func (l *Lowered) Width() int {
 
 // OnLanes returns l with edges added, so that at most so many tasks run at once: each also follows the task that many
 // before it. The driver pays for every branch of a graph, and that can cost more than the branch's work.
-func (l *Lowered) OnLanes(lanes int) *Lowered {
+func (l *Shape) OnLanes(lanes int) *Shape {
 	order := make([]int32, l.Graph.Len())
 	for n := range order {
 		order[n] = int32(n)
@@ -54,7 +54,7 @@ func (l *Lowered) OnLanes(lanes int) *Lowered {
 	return asAdded
 }
 
-func (l *Lowered) inOrder(order []int32, lanes int) *Lowered {
+func (l *Shape) inOrder(order []int32, lanes int) *Shape {
 	g := l.Graph
 	out, renamed := newDAG(len(g.Task), len(g.preds)+len(g.Task)), make([]int32, g.Len())
 	var after, tasks []int32

@@ -4,17 +4,17 @@ package plan
 type Placed struct {
 	// Device is None for a host task.
 	Device int16
-	// Apart keeps the task out of the segments of tasks that do not have it set.
-	Apart bool
-	// Alone gives the task a segment of its own, which is released once its ancestors have ended. Nothing but
+	// NotReplayable keeps the task out of the segments of tasks that do not have it set.
+	NotReplayable bool
+	// OwnSegment gives the task a segment of its own, which is released once its ancestors have ended. Nothing but
 	// its descendants then waits for it to be enqueued.
-	Alone bool
+	OwnSegment bool
 	// Urgent keeps the task off the lanes of tasks that do not have it set, if there are two lanes to be had.
 	Urgent bool
 	// Watched asks that the host learn of the task's end promptly.
 	Watched bool
-	// Settled asks that the task's ancestors have ended before it is enqueued, not just before it runs.
-	Settled bool
+	// WaitOnHost asks that the task's ancestors have ended before it is enqueued, not just before it runs.
+	WaitOnHost bool
 	// Epilogue follows a device task with a host unit of its own, which its successors wait for.
 	Epilogue bool
 }

@@ -81,7 +81,7 @@ func TestTasksThatNameTheSamePredecessorsShareTheirWaits(t *testing.T) {
 	p := plan.Schedule(g, make([]plan.Placed, 16), 8)
 	steps := p.Segments[0].Steps
 	require.Len(t, slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.Kind != plan.WaitSlot }), 7+7)
-	require.EqualValues(t, 16, p.Lower(p.Segments[0], func(int32) plan.Nature { return plan.Plain }).Graph.Len(), "a CUDA Graph is faster with no join")
+	require.EqualValues(t, 16, p.ShapeOf(p.Segments[0], func(int32) plan.NodeKind { return plan.Normal }).Graph.Len(), "a CUDA Graph is faster with no join")
 }
 
 func conflict(a, b []plan.Use) bool {
@@ -189,8 +189,8 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 		for i := range tasks {
 			rarely := func() bool { return r.IntN(10) == 0 }
 			tasks[i] = plan.Placed{
-				Device: int16(r.IntN(devices)), Apart: rarely(), Watched: rarely(), Settled: rarely(), Epilogue: rarely(),
-				Alone: rarely(), Urgent: rarely(),
+				Device: int16(r.IntN(devices)), NotReplayable: rarely(), Watched: rarely(), WaitOnHost: rarely(), Epilogue: rarely(),
+				OwnSegment: rarely(), Urgent: rarely(),
 			}
 			if r.IntN(hostOdds) == 0 {
 				tasks[i] = plan.Placed{Device: plan.None}
@@ -207,8 +207,8 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 			require.NotNil(t, run.before[task], "seed %d: task %d never runs", seed, task)
 			require.True(t, subset(want, run.before[task]), "seed %d: task %d starts early", seed, task)
 			require.True(t, subset(run.hosts[task], want), "seed %d: task %d waits for a stranger", seed, task)
-			require.True(t, !tasks[task].Settled || subset(want, run.ended[unitOf(p, int32(task))]), "seed %d: task %d is enqueued early", seed, task)
-			require.True(t, !tasks[task].Alone || len(p.Segments[p.Units[p.Places[task].Unit].Segment].Nodes) == 1, "seed %d: task %d has company", seed, task)
+			require.True(t, !tasks[task].WaitOnHost || subset(want, run.ended[unitOf(p, int32(task))]), "seed %d: task %d is enqueued early", seed, task)
+			require.True(t, !tasks[task].OwnSegment || len(p.Segments[p.Units[p.Places[task].Unit].Segment].Nodes) == 1, "seed %d: task %d has segmentClass", seed, task)
 		}
 		for _, s := range p.Segments {
 			require.LessOrEqual(t, s.Lanes, lanes)
@@ -244,7 +244,7 @@ func checkSegment(t *testing.T, p *plan.Plan, s *plan.Segment, run *replay, ance
 	}
 	require.True(t, subset(members, covered))
 
-	l := p.Lower(s, func(int32) plan.Nature { return plan.Plain })
+	l := p.ShapeOf(s, func(int32) plan.NodeKind { return plan.Normal })
 	taskOf := func(item int32) int32 {
 		if item == plan.None {
 			return plan.None

@@ -14,9 +14,11 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 		plan:     &Plan{Places: make([]Ref, len(tasks))},
 		segments: map[segmentKey]int32{},
 		linked:   map[Edge]struct{}{},
-		gates:    newGates(),
+		hostDeps: newHostDeps(),
 	}
-	if !slices.ContainsFunc(tasks, func(t Placed) bool { return t.Device == None || t.Device != tasks[0].Device || t.Alone || t.Apart }) {
+	if !slices.ContainsFunc(tasks, func(t Placed) bool {
+		return t.Device == None || t.Device != tasks[0].Device || t.OwnSegment || t.NotReplayable
+	}) {
 		s.room, s.arena = int(g.Len()), make([]int32, 0, len(g.preds))
 	}
 	joins := map[int32][]Ref{} // what each join stands for
@@ -87,7 +89,7 @@ type scheduler struct {
 	plan      *Plan
 	keys      []segmentKey // by segment
 	segments  map[segmentKey]int32
-	gates     *gates
+	hostDeps  *hostDeps
 	unitEdges []Edge
 	portEdges []Edge
 	linked    map[Edge]struct{} // the unitEdges that lead to segments
@@ -95,26 +97,26 @@ type scheduler struct {
 	room      int // for the nodes of the first segment, if that is likely to have them all
 }
 
-// segmentKey is what the nodes of a segment share. Within a gate, the level rises whenever an edge changes
-// company, which keeps segments from waiting for each other in a circle.
+// segmentKey is what the nodes of a segment share. Within a deps, the level rises whenever an edge changes
+// segmentClass, which keeps segments from waiting for each other in a circle.
 type segmentKey struct {
-	gate, level int32
-	company
+	deps, level int32
+	segmentClass
 }
 
-type company struct {
-	device       int16
-	apart, alone bool
+type segmentClass struct {
+	device                    int16
+	notReplayable, ownSegment bool
 }
 
 func (s *scheduler) addTask(task int32, t Placed, preds []Ref) Ref {
 	if t.Device == None {
 		return s.addHost(task, preds)
 	}
-	if t.Alone || t.Settled && slices.ContainsFunc(preds, Ref.onDevice) {
+	if t.OwnSegment || t.WaitOnHost && slices.ContainsFunc(preds, Ref.onDevice) {
 		preds = []Ref{s.addHost(None, preds)}
 	}
-	node := s.addNode(Node{Task: task, Urgent: t.Urgent}, company{t.Device, t.Apart, t.Alone}, preds)
+	node := s.addNode(Node{Task: task, Urgent: t.Urgent}, segmentClass{t.Device, t.NotReplayable, t.OwnSegment}, preds)
 	if t.Epilogue {
 		if s.plan.Epilogues == nil {
 			s.plan.Epilogues = map[int32]int32{}
@@ -150,7 +152,7 @@ func (s *scheduler) joinDevices(refs []Ref) []Ref {
 	}
 	for device, nodes := range byDevice {
 		if len(nodes) > fewEdges {
-			nodes = []Ref{s.addNode(Node{Task: None}, company{device: int16(device)}, nodes)}
+			nodes = []Ref{s.addNode(Node{Task: None}, segmentClass{device: int16(device)}, nodes)}
 		}
 		out = append(out, nodes...)
 	}
@@ -186,7 +188,7 @@ func (s *scheduler) addHost(task int32, preds []Ref) Ref {
 	return Ref{unit, None}
 }
 
-func (s *scheduler) addNode(node Node, with company, preds []Ref) Ref {
+func (s *scheduler) addNode(node Node, with segmentClass, preds []Ref) Ref {
 	segment := s.segmentFor(with, preds)
 	node.Port = None
 	if cap(s.arena)-len(s.arena) < len(preds) {
@@ -213,21 +215,21 @@ func (s *scheduler) addNode(node Node, with company, preds []Ref) Ref {
 	return Ref{segment.Unit, int32(len(segment.Nodes) - 1)}
 }
 
-func (s *scheduler) segmentFor(with company, preds []Ref) *Segment {
-	key := segmentKey{company: with}
+func (s *scheduler) segmentFor(with segmentClass, preds []Ref) *Segment {
+	key := segmentKey{segmentClass: with}
 	for _, p := range preds {
 		if p.onDevice() {
-			key.gate = s.gates.union(key.gate, s.keys[s.segmentOf(p)].gate)
+			key.deps = s.hostDeps.union(key.deps, s.keys[s.segmentOf(p)].deps)
 		} else {
-			key.gate = s.gates.union(key.gate, s.gates.of(p.Unit))
+			key.deps = s.hostDeps.union(key.deps, s.hostDeps.of(p.Unit))
 		}
 	}
 	for _, p := range preds {
 		if !p.onDevice() {
 			continue
 		}
-		if theirs := s.keys[s.segmentOf(p)]; theirs.gate == key.gate {
-			if theirs.company != with {
+		if theirs := s.keys[s.segmentOf(p)]; theirs.deps == key.deps {
+			if theirs.segmentClass != with {
 				theirs.level++
 			}
 			key.level = max(key.level, theirs.level)

@@ -2,8 +2,8 @@ package plan
 
 import "slices"
 
-// Lowered is a segment in the shape of a CUDA Graph.
-type Lowered struct {
+// Shape is a segment in the shape of a CUDA Graph.
+type Shape struct {
 	// Graph's tasks are indexes into Items.
 	Graph *DAG
 	Items []Item
@@ -25,19 +25,19 @@ type Item struct {
 // more than a kernel.
 const directEdges = 8
 
-// Nature is what Lower must know of a task.
-type Nature uint8
+// NodeKind is what ShapeOf must know of a task.
+type NodeKind uint8
 
-// The natures of a task.
+// The kinds of a task.
 const (
-	Plain Nature = iota
-	Idle         // it has no work, and becomes a join
-	Tied         // it must not overlap with the other tied tasks of its lane
+	Normal      NodeKind = iota
+	Empty                // it has no work, and becomes a join
+	LaneOrdered          // it must not overlap with the other laneOrdered tasks of its lane
 )
 
-// Lower reshapes a segment.
-func (p *Plan) Lower(s *Segment, natureOf func(task int32) Nature) *Lowered {
-	l := &Lowered{Last: s.lastPort()}
+// ShapeOf reshapes a segment.
+func (p *Plan) ShapeOf(s *Segment, kindOf func(task int32) NodeKind) *Shape {
+	l := &Shape{Last: s.lastPort()}
 	g := newDAG(len(s.Nodes), len(s.Nodes))
 	item := func(it Item) int32 {
 		l.Items = append(l.Items, it)
@@ -46,7 +46,7 @@ func (p *Plan) Lower(s *Segment, natureOf func(task int32) Nature) *Lowered {
 	renamed := make([]int32, len(s.Nodes))
 	var after []int32
 	var chains chains
-	tied := slices.Repeat([]int32{None}, s.Lanes) // the last on each lane
+	laneOrdered := slices.Repeat([]int32{None}, s.Lanes) // the last on each lane
 	for i, node := range s.Nodes {
 		chains.add(node.After)
 		l.Needs = append(l.Needs, node.Needs...)
@@ -54,18 +54,18 @@ func (p *Plan) Lower(s *Segment, natureOf func(task int32) Nature) *Lowered {
 		for _, a := range node.After {
 			after = append(after, renamed[a])
 		}
-		task, nature := int32(None), Idle
+		task, kind := int32(None), Empty
 		if node.Task != None {
-			nature = natureOf(node.Task)
+			kind = kindOf(node.Task)
 		}
-		if nature != Idle {
+		if kind != Empty {
 			task = item(Item{Task: node.Task, Port: None})
 		}
-		if nature == Tied {
-			if before := tied[node.Lane]; before != None {
+		if kind == LaneOrdered {
+			if before := laneOrdered[node.Lane]; before != None {
 				after = append(after, renamed[before])
 			}
-			tied[node.Lane] = int32(i)
+			laneOrdered[node.Lane] = int32(i)
 		}
 		renamed[i] = g.add(task, after...)
 		if port := node.Port; port != None && port != l.Last && (p.Ports[port].Polled || p.Ports[port].Exported) {
