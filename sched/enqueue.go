@@ -23,7 +23,7 @@ func (w worker) runSegment(index int32, ready []int32, last bool) (_ []int32, st
 	}
 	lanes, replay := demand{ordinary: s.Lanes - s.Urgent, urgent: s.Urgent}, s.lowered != nil && !s.astray && r.timing == nil
 	if f.load = s.load; r.timing != nil {
-		f.load += driver.QueueDepth
+		f.load += s.pool.device.Caps().QueueDepth
 	}
 	if replay {
 		lanes = demand{ordinary: 1}

@@ -18,6 +18,7 @@ import (
 	"github.com/braid/braid/gpu/cublas"
 	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
 )
@@ -52,7 +53,6 @@ var mishaps = []mishap{
 func TestAMishapAtEveryCall(t *testing.T) {
 	for _, m := range mishaps {
 		t.Run(m.name, func(t *testing.T) {
-			sched.UseTrains(t, 2)
 			defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 			n := int64(1)
 			for reached := true; reached && !t.Failed(); n++ {
@@ -102,7 +102,7 @@ func try(t *testing.T, m mishap, n int64) (reached bool) {
 		}
 		return nil
 	}))
-	tr.platform = must(gpu.Open(backend))
+	tr.platform = must(gpu.Open(driver.WithCaps(backend, gputest.Batches(2))))
 	defer tr.platform.Close()
 	tr.workload()
 	if err := tr.platform.Close(); err != nil {

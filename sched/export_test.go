@@ -6,7 +6,6 @@ import (
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
-	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
 	"github.com/braid/braid/internal/plan"
 )
@@ -82,13 +81,6 @@ func TuneWhateverItTakes(t *testing.T) {
 	t.Cleanup(func() { tunableTask = before })
 }
 
-// UseTrains gives the schedulers that are made until the test ends trains of so many launches, on any back end.
-func UseTrains(t *testing.T, length int) {
-	before := trainLengthFor
-	trainLengthFor = func(*core.Platform) int { return length }
-	t.Cleanup(func() { trainLengthFor = before })
-}
-
 // Trains returns how many streams of the first device have a train, and how many trips those have made. No run may be active.
 func (s *Scheduler) Trains() (trains, trips int) {
 	for _, stream := range s.pools[0].all {
@@ -97,11 +89,4 @@ func (s *Scheduler) Trains() (trains, trips int) {
 		}
 	}
 	return trains, trips
-}
-
-// SetNodeBytes makes a node of a CUDA Graph count for so many bytes, until the test ends.
-func SetNodeBytes(t *testing.T, bytes int) {
-	before := nodeBytes
-	nodeBytes = bytes
-	t.Cleanup(func() { nodeBytes = before })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
 )
@@ -25,6 +26,12 @@ func newScheduler(t testing.TB, p *gpu.Platform, opts ...sched.Option) *sched.Sc
 func each(t *testing.T, fn func(t *testing.T, s *sched.Scheduler, d *gpu.Device), opts ...sched.Option) {
 	t.Helper()
 	gputest.Each(t, func(t *testing.T, p *gpu.Platform) { fn(t, newScheduler(t, p, opts...), p.Devices()[0]) })
+}
+
+// eachWith is each on devices whose capabilities change has altered.
+func eachWith(t *testing.T, change func(*driver.Caps), fn func(t *testing.T, s *sched.Scheduler, d *gpu.Device), opts ...sched.Option) {
+	t.Helper()
+	gputest.EachWith(t, change, func(t *testing.T, p *gpu.Platform) { fn(t, newScheduler(t, p, opts...), p.Devices()[0]) })
 }
 
 // run runs g, and fails the test if it hangs.

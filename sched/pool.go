@@ -16,7 +16,7 @@ import (
 
 // briefLoad is the most work that may be outstanding on a device for a goroutine that must not block to add
 // to it. It is counted by device, since streams share the hardware's queues.
-const briefLoad = driver.QueueDepth * 3 / 4
+func (p *pool) briefLoad() int { return p.device.Caps().QueueDepth * 3 / 4 }
 
 // pool holds a scheduler's streams on one device.
 type pool struct {
@@ -124,7 +124,7 @@ func (p *pool) spareMemory() (_ *spareMemory, err error) {
 func (p *pool) borrow(into []*pooledStream, lanes demand, load int) []*pooledStream {
 	p.mu.Lock()
 	into = p.take(into, lanes, load)
-	mayFill := p.load > briefLoad
+	mayFill := p.load > p.briefLoad()
 	p.mu.Unlock()
 	if mayFill {
 		// Those who were promised room go first. No more will be, until this load is given back.
@@ -139,7 +139,7 @@ func (p *pool) borrow(into []*pooledStream, lanes demand, load int) []*pooledStr
 func (p *pool) tryBorrow(into []*pooledStream, lanes demand, load int) ([]*pooledStream, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.load+load > briefLoad || p.device.InBlockingCall() || !p.promised.TryRLock() {
+	if p.load+load > p.briefLoad() || p.device.InBlockingCall() || !p.promised.TryRLock() {
 		return into, false
 	}
 	return p.take(into, lanes, load), true

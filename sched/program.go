@@ -86,7 +86,7 @@ func (b *binding) weigh(s *segment) {
 			continue
 		}
 		if role := b.tasks[node.Task].role; role == deviceLate || role == deviceFunc && s.lowered == nil {
-			s.load += driver.QueueDepth // it may enqueue any amount
+			s.load += s.pool.device.Caps().QueueDepth // it may enqueue any amount
 		}
 	}
 	staged := 0

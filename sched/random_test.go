@@ -17,6 +17,7 @@ import (
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
 )
@@ -26,27 +27,38 @@ var (
 	firstSeed = flag.Uint64("seed", 0, "the first of them")
 )
 
+const capsVariants = 7
+
+// capsFor varies what the devices can do from seed to seed.
+func capsFor(seed uint64) func(*driver.Caps) {
+	return func(c *driver.Caps) {
+		if seed%capsVariants < 3 {
+			c.ChainBatch = 2
+		}
+	}
+}
+
 // TestRandomPrograms compares random programs with a sequential reading. Each is a subtest, named by its seed.
 func TestRandomPrograms(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for backend, open := range map[string]func(*testing.T, uint64) *gpu.Platform{
-		"cuda": func(t *testing.T, _ uint64) *gpu.Platform { return gputest.CUDA(t) },
+		"cuda": func(t *testing.T, seed uint64) *gpu.Platform { return gputest.CUDAWith(t, capsFor(seed)) },
 		"sim": func(t *testing.T, seed uint64) *gpu.Platform {
-			p, _ := gputest.Sim(t, sim.Devices(1+int(seed/3%4)), sim.Seed(seed), sim.PeerAccess(seed%5 > 0))
+			p, _ := gputest.SimWith(t, capsFor(seed), sim.Devices(1+int(seed/3%4)), sim.Seed(seed), sim.PeerAccess(seed%5 > 0))
 			return p
 		},
 	} {
 		t.Run(backend, func(t *testing.T) {
-			shared := open(t, 0)
+			var shared [capsVariants]*gpu.Platform
+			for i := range shared {
+				shared[i] = open(t, uint64(i))
+			}
 			for seed := *firstSeed; seed < *firstSeed+*seeds && !t.Failed(); seed++ {
 				t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 					runtime.GOMAXPROCS([]int{1, 2, 8}[seed%3])
-					p, r := shared, rand.New(rand.NewPCG(seed, 2))
+					p, r := shared[seed%capsVariants], rand.New(rand.NewPCG(seed, 2))
 					if p.Devices()[0].Simulated() {
 						p = open(t, seed)
-					}
-					if seed%7 < 3 {
-						sched.UseTrains(t, 2)
 					}
 					s := newScheduler(t, p, sched.Streams([]int{1, 2, 3, 16}[r.IntN(4)]), sched.Replay(r.IntN(4) > 0))
 					defer func() { require.NoError(t, s.Close()) }()

@@ -25,9 +25,6 @@ const (
 	maxPutOff  = 5 * time.Second
 )
 
-// nodeBytes is about how much device memory each node of a CUDA Graph takes.
-var nodeBytes = 2560
-
 // warmUp decides when a graph is lowered.
 type warmUp struct {
 	runs      int
@@ -239,7 +236,7 @@ func (r *replay) release() {
 
 // release is put off, since destroying a CUDA Graph waits for running kernels.
 func (l *lowered) release() {
-	l.device.ReleaseWhenIdle(l.nodes*nodeBytes, func(c driver.Calls) (err error) {
+	l.device.ReleaseWhenIdle(l.nodes*l.device.Caps().GraphNodeBytes, func(c driver.Calls) (err error) {
 		if l.graph.Exec != 0 {
 			err = c.DestroyGraph(l.graph)
 		}

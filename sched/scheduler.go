@@ -74,7 +74,7 @@ func New(p *gpu.Platform, opts ...Option) (*Scheduler, error) {
 		return nil, fmt.Errorf("sched.Streams(%d): a device has from 1 to %d streams", n, maxStreams)
 	}
 	if s.config.replay && !s.profiled {
-		s.trainLength = trainLengthFor(s.platform)
+		s.trainLength = s.platform.Devices()[0].Caps().ChainBatch
 	}
 	for _, d := range s.platform.Devices() {
 		s.pools = append(s.pools, newPool(d, s.config.streams))

@@ -21,6 +21,7 @@ import (
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
 )
@@ -100,8 +101,7 @@ func (w *soaker) run(ctx context.Context, s *sched.Scheduler, cancelled bool) er
 // left to the collector. Every 500 runs or so a goroutine drops its graph, which has been replayed, for a new one.
 func TestSoak(t *testing.T) {
 	const goroutines, phases = 256, 5
-	sched.UseTrains(t, trainLength)
-	backend, handles := gputest.Counted(gpu.Auto())
+	backend, handles := gputest.Counted(driver.WithCaps(gpu.Auto(), gputest.Batches(trainLength)))
 	p := gputest.Open(t, backend)
 	s, d := newScheduler(t, p), p.Devices()[0]
 	getTrains(t, s)

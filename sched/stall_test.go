@@ -15,6 +15,7 @@ import (
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
 )
@@ -105,8 +106,7 @@ func TestDroppedGraphsLeaveFewStreamsOnABusyDevice(t *testing.T) {
 }
 
 func TestDroppedGraphsCountTowardsTheBytesThatArePutOff(t *testing.T) {
-	sched.SetNodeBytes(t, 1<<20)
-	p, backend := gputest.Sim(t)
+	p, backend := gputest.SimWith(t, func(c *driver.Caps) { c.GraphNodeBytes = 1 << 20 })
 	s, gate := newScheduler(t, p), gputest.NewGate(t, p.Devices()[0])
 	dropped := make([]*graph.Graph, 5)
 	for i := range dropped {

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/plan"
 )
@@ -37,14 +36,6 @@ const (
 	tripsPerSignal   = 32
 	retryTrainsAfter = 10 * time.Millisecond
 )
-
-// trainLengthFor gives the simulator no trains, so that a first run's launches are calls that a test can intercept.
-var trainLengthFor = func(p *core.Platform) int {
-	if p.Simulated() {
-		return 0
-	}
-	return 16
-}
 
 // findTrips returns the first step of each row of launches that fills a train. Rows keep to the plan's order, in which
 // streams that share a hardware queue take turns. The binding is loaded.

@@ -44,8 +44,7 @@ func TestAChainGoesByTrainInItsFirstRun(t *testing.T) {
 		"traced":        {traced: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			sched.UseTrains(t, trainLength)
-			p, backend := gputest.Sim(t, sim.KeepLog())
+			p, backend := gputest.SimWith(t, gputest.Batches(trainLength), sim.KeepLog())
 			s, g, ctx := newScheduler(t, p, c.opts...), newStencil(t, p.Devices()[0], 1, trips*trainLength+rest), t.Context()
 			g.Add(graph.Fill(gputest.Zeros(t, p.Devices()[0], 1), 1)) // on a second lane
 			if c.traced {
@@ -64,8 +63,7 @@ func TestAChainGoesByTrainInItsFirstRun(t *testing.T) {
 }
 
 func TestRunsThatShareAStreamShareItsTrain(t *testing.T) {
-	sched.UseTrains(t, trainLength)
-	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+	eachWith(t, gputest.Batches(trainLength), func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		before := getTrains(t, s)
 		var group errgroup.Group
 		for caller := range 8 {
@@ -95,8 +93,7 @@ func TestRunsThatShareAStreamShareItsTrain(t *testing.T) {
 
 // On CUDA, a call that stalled would wait for the gate, which opens only when the other runs have ended.
 func TestTrainsHoldUpNoLaunchBehindALongKernel(t *testing.T) {
-	sched.UseTrains(t, trainLength)
-	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+	eachWith(t, gputest.Batches(trainLength), func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		gate, x, y := gputest.NewGate(t, d), gputest.Zeros(t, d, 1), gputest.Zeros(t, d, 1)
 		adding := func(n int, to *gpu.Buffer[uint32]) *graph.Graph {
 			return chain(n, func() *graph.Task { return add(to, 1) })
@@ -130,9 +127,8 @@ func TestTrainsHoldUpNoLaunchBehindALongKernel(t *testing.T) {
 }
 
 func TestNoMoreTrainsAreMadeOnceAKernelHasStarted(t *testing.T) {
-	sched.UseTrains(t, trainLength)
 	var launch func() error
-	p, backend := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
+	p, backend := gputest.SimWith(t, gputest.Batches(trainLength), sim.Intercept(func(c sim.Call) error {
 		if c.Name == "cuGraphInstantiateWithFlags" {
 			return launch()
 		}
@@ -145,8 +141,7 @@ func TestNoMoreTrainsAreMadeOnceAKernelHasStarted(t *testing.T) {
 }
 
 func TestSubmitMakesNoTrain(t *testing.T) {
-	sched.UseTrains(t, trainLength)
-	p, backend := gputest.Sim(t)
+	p, backend := gputest.SimWith(t, gputest.Batches(trainLength))
 	s, g := newScheduler(t, p), chain(trainLength+2, emptyKernel)
 	gate, own := gputest.NewGate(t, p.Devices()[0]), gputest.Stream(t, p.Devices()[0])
 	require.NoError(t, own.Launch(gate.Launch()))
@@ -159,13 +154,12 @@ func TestSubmitMakesNoTrain(t *testing.T) {
 }
 
 func TestTheFuturesOfAStoppedTrainSayWhatHasRun(t *testing.T) {
-	sched.UseTrains(t, 4)
 	for _, failing := range []bool{true, false} {
 		for n := int32(1); n <= 25; n++ {
 			ctx, cancel := context.WithCancel(t.Context())
 			var left atomic.Int32
 			var struck atomic.Value
-			p, _ := gputest.Sim(t, sim.Seed(uint64(n)), sim.Intercept(func(c sim.Call) error {
+			p, _ := gputest.SimWith(t, gputest.Batches(4), sim.Seed(uint64(n)), sim.Intercept(func(c sim.Call) error {
 				if !strings.HasPrefix(c.Name, "cuGraph") || left.Add(-1) != 0 {
 					return nil
 				}

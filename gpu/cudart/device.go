@@ -87,6 +87,15 @@ func (p *platform) newDevice(ordinal int) (*device, error) {
 
 func (d *device) Identity() driver.Identity { return d.identity }
 
+func (d *device) Caps() driver.Caps {
+	caps := driver.CUDACaps()
+	// Without concurrent managed access, the host may touch managed memory only once the driver has seen the work end.
+	// On Windows' drivers, a launch may not even start before the driver is asked about it.
+	concurrent, _ := d.Attribute(driver.AttrConcurrentManagedAccess) // zero on an error
+	caps.DoneFlags = concurrent != 0
+	return caps
+}
+
 func (d *device) SetName(name string) { d.platform.nvtx.name("nvtxNameCuDeviceA", d.handle, name) }
 
 func (d *device) Attribute(id int) (int, error) {

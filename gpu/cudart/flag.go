@@ -55,9 +55,7 @@ type flagPool struct {
 // openFlags fills the pool. That may stall, so it happens when the first module is loaded, which stalls anyway. If it
 // fails, callers use events instead.
 func (c *context) openFlags() {
-	// Where this is not set, the host may touch managed memory only once the driver has seen the work end. On
-	// Windows' drivers, a launch may not even start before it is asked about.
-	if concurrent, _ := c.Attribute(driver.AttrConcurrentManagedAccess); concurrent == 0 {
+	if !c.Caps().DoneFlags {
 		return
 	}
 	module, err := c.loadImage(flagPTX)

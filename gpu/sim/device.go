@@ -106,6 +106,15 @@ func (d *device) Identity() driver.Identity {
 	return driver.Identity{Name: "Simulated GPU", Memory: d.size}
 }
 
+// caps are CUDA's, except that launches are not batched, so that each one in a first run is a call that a test can intercept.
+var caps = func() driver.Caps {
+	c := driver.CUDACaps()
+	c.ChainBatch, c.DoneFlags, c.RunsGo, c.VirtualTime = 0, true, true, true
+	return c
+}()
+
+func (d *device) Caps() driver.Caps { return caps }
+
 func (d *device) SetName(string) {}
 
 func (d *device) Attribute(id int) (int, error) {

@@ -32,7 +32,7 @@ func (s *stream) push(step func()) {
 func (s *stream) launch(work func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.launches >= driver.QueueDepth {
+	for s.launches >= caps.QueueDepth {
 		s.changed.Wait()
 	}
 	s.launches++

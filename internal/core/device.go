@@ -17,6 +17,7 @@ type Device struct {
 	platform      *Platform
 	id            int
 	driver        driver.Device
+	caps          driver.Caps
 	name          atomic.Pointer[string]
 	lost          atomic.Pointer[error]
 	blockingCalls atomic.Int32 // calls in progress that can hold up other threads' launches
@@ -53,7 +54,7 @@ type activation struct {
 }
 
 func newDevice(p *Platform, id int, drv driver.Device) *Device {
-	d := &Device{platform: p, id: id, driver: drv, drained: make(chan struct{})}
+	d := &Device{platform: p, id: id, driver: drv, caps: drv.Caps(), drained: make(chan struct{})}
 	d.reaper.device = d
 	for i, flags := range []driver.EventFlags{0, driver.EventBlocking, driver.EventTiming, driver.EventDoneFlag} {
 		d.events[i].device, d.events[i].flags = d, flags
@@ -70,6 +71,9 @@ func (d *Device) Platform() *Platform { return d.platform }
 
 // Identity returns what the hardware says of itself.
 func (d *Device) Identity() driver.Identity { return d.driver.Identity() }
+
+// Caps returns what the device can do. The caller must not change it.
+func (d *Device) Caps() *driver.Caps { return &d.caps }
 
 // String names the device in messages.
 func (d *Device) String() string {

@@ -82,7 +82,7 @@ func (d *Device) Preload(k *Kernel) error {
 }
 
 func (d *Device) load(k *Kernel) (*function, error) {
-	if k.Sim == nil && d.platform.Simulated() {
+	if k.Sim == nil && d.caps.RunsGo {
 		return nil, fmt.Errorf("kernel %q has no Sim function, so it cannot run on the simulator", k.Name)
 	}
 	c := &d.kernels

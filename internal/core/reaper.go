@@ -55,7 +55,7 @@ func (d *Device) RunAsync(job func()) {
 // goroutines must not touch, so there the job waits until the device is next used.
 func (d *Device) Collected(job func()) {
 	d.reaper.add(job)
-	if !d.platform.Simulated() {
+	if !d.caps.VirtualTime {
 		d.reaper.wake()
 	}
 }

@@ -70,6 +70,7 @@ type Platform interface {
 // Device is one GPU. Only Open makes a context on it.
 type Device interface {
 	Identity() Identity
+	Caps() Caps
 	// SetName labels the device for profilers, where it can.
 	SetName(name string)
 	Attribute(id int) (int, error)

@@ -132,6 +132,4 @@ const (
 	MaxParamBytes   = 4096
 	// DefaultSharedBytes is the dynamic shared memory that needs no AllowShared.
 	DefaultSharedBytes = 48 << 10
-	// QueueDepth is how many launches a stream takes before the next one blocks.
-	QueueDepth = 1021
 )

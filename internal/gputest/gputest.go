@@ -21,6 +21,7 @@ import (
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/cudart"
 	"github.com/braid/braid/gpu/sim"
+	"github.com/braid/braid/internal/driver"
 )
 
 // Patience is how long a test waits for something that must happen.
@@ -56,12 +57,20 @@ func Main(m *testing.M) {
 // Each runs fn as a subtest on each back end, with a platform of its own. opts are for the simulator.
 func Each(t *testing.T, fn func(t *testing.T, p *gpu.Platform), opts ...sim.Option) {
 	t.Helper()
+	EachWith(t, keepCaps, fn, opts...)
+}
+
+func keepCaps(*driver.Caps) {}
+
+// EachWith is Each on devices whose capabilities change has altered.
+func EachWith(t *testing.T, change func(*driver.Caps), fn func(t *testing.T, p *gpu.Platform), opts ...sim.Option) {
+	t.Helper()
 	t.Run("sim", func(t *testing.T) {
-		p, _ := Sim(t, opts...)
+		p, _ := SimWith(t, change, opts...)
 		fn(t, p)
 	})
 	if hasCUDA {
-		t.Run("cuda", func(t *testing.T) { fn(t, CUDA(t)) })
+		t.Run("cuda", func(t *testing.T) { fn(t, CUDAWith(t, change)) })
 	}
 }
 
@@ -74,18 +83,30 @@ func EachDevice(t *testing.T, fn func(t *testing.T, d *gpu.Device)) {
 // Sim opens a simulator. At the end of the test it closes it, and checks that no handle is left.
 func Sim(t testing.TB, opts ...sim.Option) (*gpu.Platform, *sim.Backend) {
 	t.Helper()
+	return SimWith(t, keepCaps, opts...)
+}
+
+// SimWith is Sim with devices whose capabilities change has altered.
+func SimWith(t testing.TB, change func(*driver.Caps), opts ...sim.Option) (*gpu.Platform, *sim.Backend) {
+	t.Helper()
 	backend := sim.New(opts...)
 	t.Cleanup(func() { require.Zero(t, backend.Live(), "handles left after Close") })
-	return Open(t, backend), backend
+	return Open(t, driver.WithCaps(backend, change)), backend
 }
 
 // CUDA opens CUDA, or skips the test if the tests run without it.
 func CUDA(t testing.TB) *gpu.Platform {
 	t.Helper()
+	return CUDAWith(t, keepCaps)
+}
+
+// CUDAWith is CUDA with devices whose capabilities change has altered.
+func CUDAWith(t testing.TB, change func(*driver.Caps)) *gpu.Platform {
+	t.Helper()
 	if !hasCUDA {
 		t.Skip("no GPU")
 	}
-	return Open(t, cudart.New())
+	return Open(t, driver.WithCaps(cudart.New(), change))
 }
 
 // Open opens a platform until the end of the test. It preloads the test kernels, since on CUDA a load would
@@ -98,6 +119,9 @@ func Open(t testing.TB, b gpu.Backend) *gpu.Platform {
 	require.NoError(t, p.Preload(Mix, Add, Spin, Poke, gate))
 	return p
 }
+
+// Batches returns a change of capabilities by which chains are launched in batches of n kernels.
+func Batches(n int) func(*driver.Caps) { return func(c *driver.Caps) { c.ChainBatch = n } }
 
 func isClosed(err error) bool { return errors.Is(err, gpu.ErrClosed) }
 
