@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,7 +20,7 @@ import (
 	"github.com/braid/braid/sched"
 )
 
-var update = flag.Bool("update", false, "rewrite testdata/plans.txt")
+var update = flag.Bool("update", false, "rewrite the golden files in testdata")
 
 //go:embed testdata/plans.txt
 var goldenPlans string
@@ -89,9 +90,15 @@ func TestGoldenPlans(t *testing.T) {
 	} {
 		fmt.Fprintf(&text, "# %s\n%s\n", c.title, describePlan(t, newScheduler(t, p, sched.Streams(c.streams)), c.graph))
 	}
+	checkGolden(t, "plans.txt", goldenPlans, text.String())
+}
+
+// checkGolden compares got with the embedded file, or with -update rewrites the file.
+func checkGolden(t *testing.T, file, want, got string) {
+	t.Helper()
 	if *update {
-		require.NoError(t, os.WriteFile("testdata/plans.txt", []byte(text.String()), 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join("testdata", file), []byte(got), 0o600))
 		return
 	}
-	assert.Equal(t, goldenPlans, text.String())
+	assert.Equal(t, want, got)
 }
