@@ -18,6 +18,7 @@ type device struct {
 	size       int64
 	fault      atomic.Pointer[driver.Error]
 	wake       pauser
+	stalls     *stalls         // nil without the option
 	used       [3]atomic.Int64 // bytes, by kind of memory
 	shared     atomic.Uint64   // a bit for each device that may reach this one's memory
 	jitters    atomic.Uint64   // how many it has made
@@ -52,10 +53,14 @@ var defaultSettings = map[driver.Setting]uint64{
 }
 
 func newDevice(p *platform, id int) *device {
-	return &device{
+	d := &device{
 		platform: p, id: id, size: p.memory[min(id, len(p.memory)-1)],
 		wake: make(pauser, 1), settings: maps.Clone(defaultSettings), maxShared: map[driver.Func]int{},
 	}
+	if p.stalling {
+		d.stalls = newStalls()
+	}
+	return d
 }
 
 // begin starts a call, and returns the error that it must fail with, if any.

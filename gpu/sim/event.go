@@ -57,6 +57,7 @@ func (d *device) NewEvent(flags driver.EventFlags) (driver.Event, error) {
 	if err := d.begin(Call{Name: call}); err != nil {
 		return 0, err
 	}
+	d.stalls.awaitNewEvent()
 	e := &event{device: d, flags: flags}
 	if flags&driver.EventInterprocess != 0 {
 		if flags&driver.EventTiming != 0 {
@@ -89,7 +90,13 @@ func (d *device) Record(on driver.Stream, handle driver.Event) error {
 	if err == nil && e.flags == driver.EventDoneFlag {
 		err = refuse(call, driver.CodeInvalidHandle, "only a graph records a done flag")
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case d.stalls != nil && e.flags&driver.EventBlocking != 0:
+		s.pushCounted(&s.blockingRecords, caps.BlockingRecords, e.record())
+	case d.stalls != nil && e.flags&driver.EventTiming != 0:
+		s.launch(e.record())
+	default:
 		s.push(e.record())
 	}
 	return err

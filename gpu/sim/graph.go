@@ -50,6 +50,7 @@ func (d *device) NewGraph(nodes []driver.GraphNode) (none driver.Graph, _ error)
 	if err := d.begin(Call{Name: call}); err != nil {
 		return none, err
 	}
+	d.stall()
 	delay(0).wait(d.turns) // so that the seed also fixes which run is the first replay
 	g := &graph{device: d, nodes: make([]graphNode, len(nodes)), jitter: d.newJitter()}
 	for i, n := range nodes {
@@ -204,5 +205,6 @@ func (g *graph) launch() func() {
 }
 
 func (d *device) DestroyGraph(handle driver.Graph) error {
+	d.stall()
 	return d.graphs.release(d, "cuGraphExecDestroy", handle.Exec)
 }

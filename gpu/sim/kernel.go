@@ -16,6 +16,7 @@ func (d *device) LoadModule(code driver.Code) (driver.Module, error) {
 	if err := d.begin(Call{Name: "cuModuleLoadDataEx", Kernel: code.Name}); err != nil {
 		return 0, err
 	}
+	d.stall()
 	return driver.Module(d.modules.add(d.newHandle(), d)), nil
 }
 

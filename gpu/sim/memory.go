@@ -169,6 +169,9 @@ func (b *block) host() unsafe.Pointer {
 func (d *device) Free(m driver.Memory) error {
 	call := freeCalls[m.Kind]
 	err := d.begin(Call{Name: call})
+	if m.Stalls {
+		d.stall()
+	}
 	b, gone := d.forget(call, m)
 	if gone != nil {
 		return gone

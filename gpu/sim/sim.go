@@ -33,6 +33,7 @@ type Backend struct {
 	intercept func(Call) error
 	keepLog   bool
 	audit     bool
+	stalling  bool
 
 	live struct{ contexts, streams, events, allocations, modules, graphs, bytes atomic.Int64 }
 
@@ -65,6 +66,13 @@ func PeerAccess(on bool) Option { return func(b *Backend) { b.peers = on } }
 // that changes device memory passed as gpu.In; a graph.GPU function that enqueues work on a buffer outside its Uses;
 // and a task that starts while a conflicting task of an unordered run is enqueued or running.
 func Audit(on bool) Option { return func(b *Backend) { b.audit = on } }
+
+// Stalls sets whether calls wait where CUDA's do. By default only a launch waits, when its stream holds 1,021 already.
+//
+// With stalls, loading a kernel, building or destroying a CUDA Graph, and freeing pinned or managed memory wait for all
+// of the device's work, and hold up every launch meanwhile. Making an event waits while any launch does. A stream also
+// holds no more than 56 records of blocking events, and the record of a timing event counts as a launch.
+func Stalls(on bool) Option { return func(b *Backend) { b.stalling = on } }
 
 // KeepLog makes the back end remember every call, for Log.
 func KeepLog() Option { return func(b *Backend) { b.keepLog = true } }

@@ -12,13 +12,14 @@ type stream struct {
 	device *device
 	jitter jitter // used by that goroutine alone
 
-	mu       sync.Mutex // guards the rest
-	changed  sync.Cond  // a step has ended
-	queue    []func()
-	launches int // in the queue or running
-	pushed   uint64
-	ended    uint64
-	capture  *capture // nil unless it is capturing
+	mu              sync.Mutex // guards the rest
+	changed         sync.Cond  // a step has ended
+	queue           []func()
+	launches        int // in the queue or running
+	blockingRecords int // likewise; counted only with stalls
+	pushed          uint64
+	ended           uint64
+	capture         *capture // nil unless it is capturing
 }
 
 // push adds a step that never blocks its caller.
@@ -29,18 +30,27 @@ func (s *stream) push(step func()) {
 }
 
 // launch adds work. Like CUDA, it blocks while the queue is full.
-func (s *stream) launch(work func()) {
+func (s *stream) launch(work func()) { s.pushCounted(&s.launches, caps.QueueDepth, work) }
+
+// pushCounted adds a step that counts towards a limit until it has ended. It blocks while the count is at the limit.
+func (s *stream) pushCounted(count *int, limit int, step func()) {
+	stalls := s.device.stalls
+	stalls.awaitLaunch()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.launches >= caps.QueueDepth {
-		s.changed.Wait()
+	if *count >= limit {
+		stalls.countBlocked(+1)
+		for *count >= limit {
+			s.changed.Wait()
+		}
+		stalls.countBlocked(-1)
 	}
-	s.launches++
+	*count++
 	s.append(func() {
-		work()
+		step()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.launches--
+		*count--
 	})
 }
 

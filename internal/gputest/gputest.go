@@ -54,7 +54,8 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-// Each runs fn as a subtest on each back end, with a platform of its own. opts are for the simulator.
+// Each runs fn as a subtest on each back end, with a platform of its own. opts are for the simulator, which stalls as
+// CUDA does.
 func Each(t *testing.T, fn func(t *testing.T, p *gpu.Platform), opts ...sim.Option) {
 	t.Helper()
 	EachWith(t, keepCaps, fn, opts...)
@@ -66,7 +67,7 @@ func keepCaps(*driver.Caps) {}
 func EachWith(t *testing.T, change func(*driver.Caps), fn func(t *testing.T, p *gpu.Platform), opts ...sim.Option) {
 	t.Helper()
 	t.Run("sim", func(t *testing.T) {
-		p, _ := SimWith(t, change, opts...)
+		p, _ := SimWith(t, change, append([]sim.Option{sim.Stalls(true)}, opts...)...)
 		fn(t, p)
 	})
 	if hasCUDA {
