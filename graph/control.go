@@ -7,6 +7,7 @@ import (
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
+	"github.com/braid/braid/internal/limit"
 )
 
 // If returns a task that calls cond, as [Host] would, and then runs one of two graphs. Either may be nil, for
@@ -71,7 +72,7 @@ func Receive[T any](name string, c <-chan T, into *T) *Task {
 // While a host task is in a Run or a Wait with its own context, the runs that were submitted with that context may
 // take turns in its place, and the wait ends only when it has the place back or the context ends. The body of an If
 // or While may do so too. A task that waits for any other work which needs the limit may wait for ever.
-type Limit dag.Limit
+type Limit limit.Limit
 
 // NewLimit returns a limit of n places. With fewer than one, the graphs that use it are refused.
-func NewLimit(n int) *Limit { return (*Limit)(dag.NewLimit(n)) }
+func NewLimit(n int) *Limit { return (*Limit)(limit.New(n)) }

@@ -11,6 +11,7 @@ import (
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
 	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/limit"
 )
 
 // Task is one piece of work in a graph. Its methods return it, so that calls can be chained.
@@ -160,7 +161,7 @@ func (t *Task) Watch() *Task { return t.change("Watch", func(s *dag.Spec) { s.Wa
 // Limit makes the task take one of l's places while it runs: for a GPU task, until its work has ended. A task may
 // have several limits.
 func (t *Task) Limit(l *Limit) *Task {
-	return t.change("Limit", func(s *dag.Spec) { s.AddLimit((*dag.Limit)(l)) })
+	return t.change("Limit", func(s *dag.Spec) { s.AddLimit((*limit.Limit)(l)) })
 }
 
 // Priority is a hint. As with streams, lower numbers are more urgent, and the default is zero. The most urgent

@@ -5,6 +5,7 @@ import (
 
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/limit"
 	"github.com/braid/braid/internal/plan"
 )
 
@@ -123,11 +124,11 @@ type progress struct {
 	waits    []int32
 	segments []flight
 	ports    []portState
-	failures map[int32]error // by task
-	holds    map[int32]*hold // by unit
-	stage    driver.Memory   // set before any unit starts
-	choices  []choice        // by Late task. Each belongs to whoever carries that task out
-	scratch  runScratch      // it has a lock of its own
+	failures map[int32]error         // by task
+	holds    map[int32]*limit.Holder // by unit
+	stage    driver.Memory           // set before any unit starts
+	choices  []choice                // by Late task. Each belongs to whoever carries that task out
+	scratch  runScratch              // it has a lock of its own
 }
 
 // What becomes of a unit's waits once they have run down.

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/limit"
 )
 
 // Spec is what a task does. At most one of Host, GPU, Late and Control is set; with none, it does Work.
@@ -23,7 +24,7 @@ type Spec struct {
 	Uses       []core.Use // besides those of Work
 	Device     *core.Device
 	After      []Step
-	Limits     []*Limit
+	Limits     []*limit.Limit
 	Priority   int
 	Watched    bool
 	Replayable bool
@@ -35,6 +36,18 @@ type Spec struct {
 func (s *Spec) Fail(err error) {
 	if s.Err == nil {
 		s.Err = err
+	}
+}
+
+// AddLimit makes the task need a permit of l.
+func (s *Spec) AddLimit(l *limit.Limit) {
+	switch {
+	case l == nil:
+		s.Fail(errors.New("its limit is nil"))
+	case l.Size() < 1:
+		s.Fail(fmt.Errorf("its limit is %d, so it could never run: give NewLimit at least 1", l.Size()))
+	default:
+		s.Limits = limit.Insert(s.Limits, l)
 	}
 }
 
