@@ -47,7 +47,7 @@ func (s *state) record(on *core.Stream) error {
 		}
 		s.dropShadow()
 		var err error
-		s.shadow, err = on.Mark(c)
+		s.shadow, err = on.Mark(c, true)
 		s.recorded.Store(err == nil)
 		return err
 	})

@@ -184,7 +184,7 @@ func (c *choice) stageTransfer(d *core.Device, t core.Transfer, hasEpilogue bool
 		c.transfer = t
 		return nil
 	}
-	stage, err := d.BorrowPinned(len(t.Host))
+	stage, err := d.BorrowStaging(len(t.Host))
 	if err != nil {
 		return err
 	}
@@ -271,7 +271,7 @@ func (r *Run) retireChoices() {
 				a.Drop()
 			}
 			if c.stage.Bytes > 0 {
-				s.pool.device.ReturnPinned(c.stage)
+				s.pool.device.ReturnStaging(c.stage)
 			}
 			clear(c.held)
 			*c = choice{held: c.held[:0]}

@@ -29,7 +29,7 @@ func (l *lowering) allocate() (err error) {
 	if l.staging.bytes == 0 {
 		return nil
 	}
-	if l.replay.stage, err = l.staging.device.BorrowPinned(l.staging.bytes); err == nil {
+	if l.replay.stage, err = l.staging.device.BorrowStaging(l.staging.bytes); err == nil {
 		l.replay.stageDevice = l.staging.device
 	}
 	return err

@@ -230,7 +230,7 @@ func (r *replay) release() {
 		l.release()
 	}
 	if r.stageDevice != nil {
-		r.stageDevice.ReturnPinned(r.stage)
+		r.stageDevice.ReturnStaging(r.stage)
 	}
 }
 

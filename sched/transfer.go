@@ -65,7 +65,7 @@ func (r *Run) tryStage() (ok bool) {
 	case r.program.replay != nil:
 		r.progress.stage = r.program.replay.stage
 	default:
-		r.progress.stage, ok = s.device.TryBorrowPinned(s.bytes)
+		r.progress.stage, ok = s.device.TryBorrowStaging(s.bytes)
 		return ok
 	}
 	return true
@@ -74,7 +74,7 @@ func (r *Run) tryStage() (ok bool) {
 func (r *Run) borrowStage() (err error) {
 	if s := r.binding.staging; !r.tryStage() {
 		var stage driver.Memory
-		if stage, err = s.device.BorrowPinned(s.bytes); err == nil {
+		if stage, err = s.device.BorrowStaging(s.bytes); err == nil {
 			r.progress.stage = stage
 		}
 	}
@@ -83,7 +83,7 @@ func (r *Run) borrowStage() (err error) {
 
 func (r *Run) returnStage() {
 	if r.program.replay == nil && r.progress.stage.Bytes > 0 {
-		r.binding.staging.device.ReturnPinned(r.progress.stage)
+		r.binding.staging.device.ReturnStaging(r.progress.stage)
 	}
 	r.progress.stage = driver.Memory{}
 }

@@ -13,16 +13,28 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
-func (c *context) LoadModule(code driver.Code) (driver.Module, error) {
-	image, err := c.imageOf(code)
-	if err != nil {
-		return 0, err
+func (d *device) Compile(code driver.Code) (_ driver.Code, err error) {
+	if len(code.Image) > 0 {
+		return code, nil
 	}
-	if err := checkImage(image); err != nil {
+	if code.Source == "" {
+		return code, errors.New("it has neither Source nor Image, so it runs only on the simulator")
+	}
+	major, err1 := d.Attribute(driver.AttrComputeMajor)
+	minor, err2 := d.Attribute(driver.AttrComputeMinor)
+	if err := errors.Join(err1, err2); err != nil {
+		return code, err
+	}
+	code.Image, err = d.platform.compiler.compile(code, 10*major+minor)
+	return code, err
+}
+
+func (c *context) LoadModule(code driver.Code) (driver.Module, error) {
+	if err := checkImage(code.Image); err != nil {
 		return 0, err
 	}
 	c.flags.once.Do(c.openFlags)
-	return c.loadImage(image)
+	return c.loadImage(code.Image)
 }
 
 func (c *context) loadImage(image []byte) (driver.Module, error) {
@@ -54,21 +66,6 @@ func (c *context) loadImage(image []byte) (driver.Module, error) {
 		err = fmt.Errorf("%w\n%s", err, text)
 	}
 	return 0, err
-}
-
-func (c *context) imageOf(code driver.Code) ([]byte, error) {
-	if len(code.Image) > 0 {
-		return code.Image, nil
-	}
-	if code.Source == "" {
-		return nil, errors.New("it has neither Source nor Image, so it runs only on the simulator")
-	}
-	major, err1 := c.Attribute(driver.AttrComputeMajor)
-	minor, err2 := c.Attribute(driver.AttrComputeMinor)
-	if err := errors.Join(err1, err2); err != nil {
-		return nil, err
-	}
-	return c.platform.compiler.compile(code, 10*major+minor)
 }
 
 func (c *context) Function(m driver.Module, name string) (f driver.Function, err error) {

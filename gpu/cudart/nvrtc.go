@@ -49,7 +49,13 @@ func (c *compiler) compile(code driver.Code, arch int) ([]byte, error) {
 		c.builds[key] = result
 	}
 	c.mu.Unlock()
-	return result()
+	image, err := result()
+	if err != nil { // nobody wants the source of a failed build kept
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.builds, key)
+	}
+	return image, err
 }
 
 // nvrtc is a loaded libnvrtc.

@@ -12,6 +12,8 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
+func (d *device) Compile(code driver.Code) (driver.Code, error) { return code, nil }
+
 func (d *device) LoadModule(code driver.Code) (driver.Module, error) {
 	if err := d.begin(Call{Name: "cuModuleLoadDataEx", Kernel: code.Name}); err != nil {
 		return 0, err

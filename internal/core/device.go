@@ -12,6 +12,9 @@ import (
 // ErrNilDevice is the error of a nil device.
 var ErrNilDevice = errors.New("the device is nil")
 
+// maxBlockingCalls bounds the threads that CallBlocking keeps in the driver. Further callers wait as goroutines.
+const maxBlockingCalls = 4
+
 // Device is one GPU of a platform.
 type Device struct {
 	platform      *Platform
@@ -20,7 +23,7 @@ type Device struct {
 	caps          driver.Caps
 	name          atomic.Pointer[string]
 	lost          atomic.Pointer[error]
-	blockingCalls atomic.Int32 // calls in progress that can hold up other threads' launches
+	blockingCalls chan struct{} // has an element for each CallBlocking in progress
 	capturing     captureSyncLock
 
 	gate    Refs          // the calls in progress
@@ -35,16 +38,17 @@ type Device struct {
 	prefetchMu sync.Mutex // guards prefetch
 	prefetch   *Stream
 
-	poller     poller
-	reaper     reaper
-	events     [4]EventPool // plain, blocking, timing and done flags
-	pinned     pinnedCache
-	kernels    kernelCache
-	resources  registry
-	attributes sync.Map        // of int to int
-	peers      sync.Map        // of *Device to struct{}: those that Share has been tried with
-	inUse      [3]atomic.Int64 // bytes in allocations, by kind
-	untrimmed  atomic.Int64    // device memory freed since the last trim, less what was allocated
+	poller          poller
+	reaper          reaper
+	events          [4]EventPool // plain, blocking, timing and done flags
+	blockingRecords atomic.Int64 // how many ReserveBlockingRecords has given out
+	pinned          pinnedCache
+	kernels         kernelCache
+	resources       registry
+	attributes      sync.Map        // of int to int
+	peers           sync.Map        // of *Device to struct{}: those that Share has been tried with
+	inUse           [3]atomic.Int64 // bytes in allocations, by kind
+	untrimmed       atomic.Int64    // device memory freed since the last trim, less what was allocated
 }
 
 // activation is what exists only while the device has a context.
@@ -54,7 +58,7 @@ type activation struct {
 }
 
 func newDevice(p *Platform, id int, drv driver.Device) *Device {
-	d := &Device{platform: p, id: id, driver: drv, caps: drv.Caps(), drained: make(chan struct{})}
+	d := &Device{platform: p, id: id, driver: drv, caps: drv.Caps(), drained: make(chan struct{}), blockingCalls: make(chan struct{}, maxBlockingCalls)}
 	d.reaper.device = d
 	for i, flags := range []driver.EventFlags{0, driver.EventBlocking, driver.EventTiming, driver.EventDoneFlag} {
 		d.events[i].device, d.events[i].flags = d, flags
@@ -143,13 +147,13 @@ func (d *Device) CallBlocking(fn func(driver.Calls) error) error {
 	if d == nil {
 		return ErrNilDevice
 	}
-	d.blockingCalls.Add(1)
-	defer d.blockingCalls.Add(-1)
+	d.blockingCalls <- struct{}{}
+	defer func() { <-d.blockingCalls }()
 	return d.Call(fn)
 }
 
 // InBlockingCall reports whether a launch might now be held up by another thread.
-func (d *Device) InBlockingCall() bool { return d.blockingCalls.Load() > 0 }
+func (d *Device) InBlockingCall() bool { return len(d.blockingCalls) > 0 }
 
 // deviceError is a back end's error, with the device that it came from.
 type deviceError struct {

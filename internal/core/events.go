@@ -28,6 +28,20 @@ func (d *Device) Events(blocking bool) *EventPool {
 	return &d.events[0]
 }
 
+// ReserveBlockingRecords reports whether the caller may have n more records of blocking events pending on the device. If
+// so, it must call ReleaseBlockingRecords once they are ready. If not, it must use plain events: a hardware queue holds
+// only a few such records, and one more would block the thread. Some room is left for the events of users' streams.
+func (d *Device) ReserveBlockingRecords(n int) bool {
+	if d.blockingRecords.Add(int64(n)) <= int64(d.caps.BlockingRecords*3/4) {
+		return true
+	}
+	d.ReleaseBlockingRecords(n)
+	return false
+}
+
+// ReleaseBlockingRecords undoes ReserveBlockingRecords.
+func (d *Device) ReleaseBlockingRecords(n int) { d.blockingRecords.Add(-int64(n)) }
+
 // TimingEvents returns the device's pool of events that note the time.
 func (d *Device) TimingEvents() *EventPool { return &d.events[2] }
 

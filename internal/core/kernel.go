@@ -57,6 +57,9 @@ type functionKey struct {
 }
 
 type module struct {
+	key     moduleKey
+	openers int // guarded by the cache's lock
+
 	mu        sync.Mutex // held while loading, so that many callers load once
 	handle    driver.Module
 	functions map[string]*function
@@ -97,7 +100,9 @@ func (d *Device) load(k *Kernel) (*function, error) {
 		c.latest.Store(f)
 		return f, nil
 	}
-	f, isNew, err := c.module(k).function(d, k, key)
+	m := c.openModule(k)
+	defer c.closeModule(m)
+	f, isNew, err := m.function(d, k, key)
 	if err != nil {
 		return nil, fmt.Errorf("kernel %q: %w", k.Name, err)
 	}
@@ -109,7 +114,8 @@ func (d *Device) load(k *Kernel) (*function, error) {
 	return f, nil
 }
 
-func (c *kernelCache) module(k *Kernel) *module {
+// openModule returns the entry for k's code, which may not be loaded yet. The caller must pass it to closeModule.
+func (c *kernelCache) openModule(k *Kernel) *module {
 	key := moduleKey{code: k.Source}
 	if len(k.Image) > 0 {
 		key = moduleKey{code: string(k.Image), isImage: true}
@@ -121,10 +127,20 @@ func (c *kernelCache) module(k *Kernel) *module {
 	}
 	m := c.modules[key]
 	if m == nil {
-		m = &module{functions: map[string]*function{}}
+		m = &module{key: key, functions: map[string]*function{}}
 		c.modules[key] = m
 	}
+	m.openers++
 	return m
+}
+
+// closeModule forgets code that could not be loaded, once nobody else is trying.
+func (c *kernelCache) closeModule(m *module) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m.openers--; m.openers == 0 && m.handle == 0 {
+		delete(c.modules, m.key)
+	}
 }
 
 // function remembers no failure, so that a passing one does not stick.
@@ -134,10 +150,16 @@ func (m *module) function(d *Device, k *Kernel, key functionKey) (f *function, i
 	if f := m.functions[k.Name]; f != nil {
 		return f, false, nil
 	}
+	code := driver.Code{Name: k.Name, Source: k.Source, Image: k.Image}
+	if m.handle == 0 {
+		if code, err = d.compile(code); err != nil {
+			return nil, false, err
+		}
+	}
 	f = &function{key: key}
 	err = d.CallBlocking(func(c driver.Calls) (err error) {
 		if m.handle == 0 {
-			if m.handle, err = c.LoadModule(driver.Code{Name: k.Name, Source: k.Source, Image: k.Image}); err != nil {
+			if m.handle, err = c.LoadModule(code); err != nil {
 				return err
 			}
 		}
@@ -149,6 +171,19 @@ func (m *module) function(d *Device, k *Kernel, key functionKey) (f *function, i
 	}
 	m.functions[k.Name] = f
 	return f, true, nil
+}
+
+// compile bounds the threads that are in the compiler at once.
+func (d *Device) compile(code driver.Code) (compiled driver.Code, err error) {
+	if len(code.Image) == 0 {
+		d.platform.compiles <- struct{}{}
+		defer func() { <-d.platform.compiles }()
+	}
+	err = d.Inspect(func(drv driver.Device) (err error) {
+		compiled, err = drv.Compile(code)
+		return err
+	})
+	return compiled, err
 }
 
 // fit checks a launch against the compiled kernel, and raises its shared memory limit if need be.

@@ -160,7 +160,7 @@ func (d *Device) deactivate() error {
 			d.resources.remove(res)
 			errs = append(errs, res.Release(c))
 		}
-		d.pinned.evict(d)
+		d.freeWhenIdle(d.pinned.clear()...)
 		for _, release := range d.reaper.takeDeferred() {
 			errs = append(errs, release.call(c))
 		}

@@ -56,7 +56,7 @@ func (d *Device) allocate(kind driver.MemoryKind, bytes int) (*Allocation, error
 		switch {
 		case bytes == 0:
 		case kind == driver.PinnedMemory:
-			a.memory, err = d.BorrowPinned(bytes)
+			a.memory, err = d.allocPinned(bytes)
 		default:
 			a.memory, err = d.allocOrReclaim(kind, bytes, nil)
 		}
@@ -149,7 +149,7 @@ func (d *Device) reclaim() {
 	d.platform.tempHolds.Lock()
 	d.platform.tempHolds.Unlock() //nolint:staticcheck // only to wait
 	d.reaper.flush()              // this may fill the cache
-	d.pinned.evict(d)
+	d.freeWhenIdle(d.pinned.clear()...)
 	d.ReleaseWhenIdle(0, func(c driver.Calls) error { return c.Trim(0) })
 	d.reaper.flush()
 }
@@ -278,9 +278,9 @@ func (a *Allocation) Release(c driver.Calls) error {
 	case a.foreign || m.Bytes == 0:
 	case m.Kind == driver.PinnedMemory:
 		c.Scrub(m)
-		d.ReturnPinned(m)
+		d.freePinned(m)
 	case m.Stalls:
-		d.freeLater(m)
+		d.freeWhenIdle(m)
 	default:
 		defer d.trimLater(m.Bytes)
 		return c.Free(m)

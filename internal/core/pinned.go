@@ -1,9 +1,8 @@
 package core
 
 import (
-	"cmp"
+	"math"
 	"math/bits"
-	"slices"
 	"sync"
 	"unsafe"
 
@@ -15,11 +14,18 @@ const (
 	maxCachedPinned = 256 << 20
 )
 
-// pinnedCache keeps pinned memory for reuse, since allocating and freeing it both hold up launches.
+// pinnedCache keeps freed pinned memory for reuse, since allocating and freeing it both hold up launches. When it is
+// full, the blocks that have been unused for longest make room.
 type pinnedCache struct {
-	mu    sync.Mutex // guards both
-	free  map[int][]driver.Memory
-	bytes int
+	mu      sync.Mutex            // guards the rest
+	bySize  map[int][]cachedBlock // oldest first
+	bytes   int
+	returns uint64
+}
+
+type cachedBlock struct {
+	driver.Memory
+	returned uint64 // the cache's count of returns at the time
 }
 
 // pinnedClass rounds a size up to one of four classes per power of two.
@@ -32,124 +38,99 @@ func pinnedClass(bytes int) int {
 	return (bytes + step - 1) / step * step
 }
 
-// TryBorrowPinned is BorrowPinned if that needs no call to the back end.
-func (d *Device) TryBorrowPinned(bytes int) (driver.Memory, bool) {
-	p, class := &d.pinned, pinnedClass(bytes)
+// take returns the block of a size class that was used last, if there is one.
+func (p *pinnedCache) take(class int) (driver.Memory, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	list := p.free[class]
-	if len(list) == 0 {
+	blocks := p.bySize[class]
+	if len(blocks) == 0 {
 		return driver.Memory{}, false
 	}
-	p.free[class] = list[:len(list)-1]
+	p.bySize[class] = blocks[:len(blocks)-1]
 	p.bytes -= class
-	return list[len(list)-1], true
+	return blocks[len(blocks)-1].Memory, true
 }
 
-// BorrowPinned returns at least so much pinned memory, which every device can use.
-func (d *Device) BorrowPinned(bytes int) (driver.Memory, error) {
-	if m, ok := d.TryBorrowPinned(bytes); ok {
+// put adds a block, and returns those that the caller must free.
+func (p *pinnedCache) put(m driver.Memory) (evicted []driver.Memory) {
+	if m.Bytes > maxCachedPinned {
+		return []driver.Memory{m}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	evicted = p.shrinkLocked(maxCachedPinned - m.Bytes)
+	if p.bySize == nil {
+		p.bySize = map[int][]cachedBlock{}
+	}
+	p.returns++
+	p.bySize[m.Bytes] = append(p.bySize[m.Bytes], cachedBlock{m, p.returns})
+	p.bytes += m.Bytes
+	return evicted
+}
+
+// shrinkLocked removes and returns the oldest blocks, until no more than keep bytes are left.
+func (p *pinnedCache) shrinkLocked(keep int) (evicted []driver.Memory) {
+	for p.bytes > keep {
+		oldest := cachedBlock{returned: math.MaxUint64}
+		for _, blocks := range p.bySize { // there are 65 classes at most
+			if len(blocks) > 0 && blocks[0].returned < oldest.returned {
+				oldest = blocks[0]
+			}
+		}
+		p.bySize[oldest.Bytes] = p.bySize[oldest.Bytes][1:]
+		p.bytes -= oldest.Bytes
+		evicted = append(evicted, oldest.Memory)
+	}
+	return evicted
+}
+
+// clear removes and returns all blocks.
+func (p *pinnedCache) clear() []driver.Memory {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.shrinkLocked(0)
+}
+
+// allocPinned returns at least so much pinned memory, which every device can use.
+func (d *Device) allocPinned(bytes int) (driver.Memory, error) {
+	if m, ok := d.pinned.take(pinnedClass(bytes)); ok {
 		return m, nil
 	}
 	return d.allocOrReclaim(driver.PinnedMemory, pinnedClass(bytes), nil)
 }
 
-// ReturnPinned takes back memory that nothing uses any more. It never blocks.
-func (d *Device) ReturnPinned(m driver.Memory) {
-	p := &d.pinned
-	p.mu.Lock()
-	fits := p.bytes+m.Bytes <= maxCachedPinned
-	if fits {
-		if p.free == nil {
-			p.free = map[int][]driver.Memory{}
-		}
-		p.free[m.Bytes] = append(p.free[m.Bytes], m)
-		p.bytes += m.Bytes
-	}
-	p.mu.Unlock()
-	if !fits {
-		d.freeLater(m)
+// freePinned takes back pinned memory that nothing uses any more. It never blocks.
+func (d *Device) freePinned(m driver.Memory) { d.freeWhenIdle(d.pinned.put(m)...) }
+
+func (d *Device) freeWhenIdle(blocks ...driver.Memory) {
+	for _, m := range blocks {
+		d.ReleaseWhenIdle(m.Bytes, func(c driver.Calls) error { return c.Free(m) })
 	}
 }
 
-func (d *Device) freeLater(m driver.Memory) {
-	d.ReleaseWhenIdle(m.Bytes, func(c driver.Calls) error { return c.Free(m) })
+// BorrowStaging returns at least so much pinned memory, for a transfer of Go memory to pass through. It counts as in use
+// until ReturnStaging.
+func (d *Device) BorrowStaging(bytes int) (driver.Memory, error) {
+	m, err := d.allocPinned(bytes)
+	if err != nil {
+		return driver.Memory{}, err
+	}
+	d.inUse[driver.PinnedMemory].Add(int64(m.Bytes))
+	return m, nil
 }
 
-func (p *pinnedCache) evict(d *Device) {
-	p.mu.Lock()
-	free := p.free
-	p.free, p.bytes = nil, 0
-	p.mu.Unlock()
-	for _, list := range free {
-		for _, m := range list {
-			d.freeLater(m)
-		}
-	}
+// TryBorrowStaging is BorrowStaging if that needs no call to the back end.
+func (d *Device) TryBorrowStaging(bytes int) (driver.Memory, bool) {
+	m, ok := d.pinned.take(pinnedClass(bytes))
+	d.inUse[driver.PinnedMemory].Add(int64(m.Bytes))
+	return m, ok
+}
+
+// ReturnStaging takes back borrowed memory that nothing uses any more. It never blocks.
+func (d *Device) ReturnStaging(m driver.Memory) {
+	d.inUse[driver.PinnedMemory].Add(-int64(m.Bytes))
+	d.freePinned(m)
 }
 
 // HostBytes returns the host's view of pinned memory.
 func HostBytes(m driver.Memory) []byte { return unsafe.Slice((*byte)(m.Host), m.Bytes) }
-
-// exposedMemory finds the allocation that a slice from Data points into.
-type exposedMemory struct {
-	mu     sync.RWMutex // guards sorted
-	sorted []*Allocation
-}
-
-// expose reports false if the memory has been released. Until then a run that holds it may still call Data.
-func (a *Allocation) expose() bool {
-	if a.exposed.Load() && !a.refs.Closed() {
-		return true
-	}
-	r := &a.device.resources
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if _, live := r.others[a]; !live {
-		return false
-	}
-	if !a.exposed.Swap(true) && !a.foreign {
-		a.device.platform.exposed.add(a)
-	}
-	return true
-}
-
-func (e *exposedMemory) search(p driver.Ptr) (int, bool) {
-	return slices.BinarySearchFunc(e.sorted, p, func(a *Allocation, p driver.Ptr) int { return cmp.Compare(a.memory.Addr, p) })
-}
-
-func (e *exposedMemory) add(a *Allocation) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	i, _ := e.search(a.memory.Addr)
-	e.sorted = slices.Insert(e.sorted, i, a)
-}
-
-func (e *exposedMemory) remove(a *Allocation) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if i, ok := e.search(a.memory.Addr); ok && e.sorted[i] == a {
-		e.sorted = slices.Delete(e.sorted, i, i+1)
-	}
-}
-
-// Backing returns the allocation that u lies in, even if u is a slice from Data. It is nil for Go's memory.
-func (p *Platform) Backing(u Use) *Allocation {
-	if !u.isMem || u.bytes == 0 {
-		return u.Allocation()
-	}
-	e := &p.exposed
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	i, exact := e.search(u.Addr())
-	if !exact {
-		i--
-	}
-	if i < 0 {
-		return nil
-	}
-	if m := &e.sorted[i].memory; u.Addr()+driver.Ptr(u.bytes) > m.Addr+driver.Ptr(m.Bytes) {
-		return nil
-	}
-	return e.sorted[i]
-}

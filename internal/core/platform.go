@@ -7,6 +7,7 @@ package core
 import (
 	"errors"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,7 +24,8 @@ type Platform struct {
 	driver    driver.Platform
 	devices   []*Device
 	exposed   exposedMemory
-	tempHolds sync.RWMutex // read-locked by WithTempHolds
+	tempHolds sync.RWMutex  // read-locked by WithTempHolds
+	compiles  chan struct{} // has an element for each compilation in progress
 	close     func() error
 	serial    atomic.Uint64 // of the latest allocation
 	goMemory  audit.Region
@@ -46,7 +48,7 @@ func Open(b driver.Backend) (*Platform, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Platform{driver: opened, clients: map[Client]struct{}{}}
+	p := &Platform{driver: opened, clients: map[Client]struct{}{}, compiles: make(chan struct{}, runtime.NumCPU())}
 	p.close = Once(p.shutDown)
 	for i, d := range opened.Devices() {
 		p.devices = append(p.devices, newDevice(p, i, d))

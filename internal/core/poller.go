@@ -55,19 +55,23 @@ type Lane struct {
 // giveUpAfter is how many queries of one event may fail in a row before the poller waits for the whole device.
 const giveUpAfter = 100
 
+// maxSleepers bounds the threads that sleep in the driver until an event is ready. Further events are polled.
+const maxSleepers = 16
+
 // behindFrom is how many watches must end in one sweep for the poller to count as behind.
 const behindFrom = 8
 
 // poller is the goroutine that turns a device's events into calls of Seen.
 type poller struct {
-	device  *Device
-	pauser  driver.Pauser
-	epoch   time.Time
-	unpark  chan struct{}
-	stopped chan struct{}
-	news    atomic.Bool // incoming or stopping has changed
-	polls   atomic.Int64
-	oldest  atomic.Int64 // when the longest wait in progress began; zero if there is none
+	device   *Device
+	pauser   driver.Pauser
+	epoch    time.Time
+	unpark   chan struct{}
+	stopped  chan struct{}
+	news     atomic.Bool // incoming or stopping has changed
+	polls    atomic.Int64
+	sleepers atomic.Int32 // goroutines that wait in the driver
+	oldest   atomic.Int64 // when the longest wait in progress began; zero if there is none
 
 	mu       sync.Mutex // guards incoming, parked and stopping
 	incoming []*Watch
@@ -320,7 +324,7 @@ func (p *poller) handOver() {
 // the driver costs less CPU than any polling, and hears of the end sooner.
 func (p *poller) longestPauseFor(l *Lane, now time.Duration) time.Duration {
 	w := l.watches[0]
-	if w.Blocking && w.failures == 0 && (w.Expect > LongWork || now-l.moved > w.Expect+pollFor) {
+	if w.Blocking && w.failures == 0 && p.sleepers.Load() < maxSleepers && (w.Expect > LongWork || now-l.moved > w.Expect+pollFor) {
 		w.Blocking = false // once: if that wait fails, poll
 		p.sleep(w, func(a *activation) { a.context.Await(w.Event) })
 	}
@@ -333,9 +337,11 @@ func (p *poller) longestPauseFor(l *Lane, now time.Duration) time.Duration {
 // sleep leaves w alone until wait, on another goroutine, has returned.
 func (p *poller) sleep(w *Watch, wait func(*activation)) {
 	w.asleep.Store(true)
+	p.sleepers.Add(1)
 	a := p.device.active.Load()
 	p.helpers.Go(func() {
 		wait(a)
+		p.sleepers.Add(-1)
 		w.asleep.Store(false)
 		p.pauser.Wake()
 	})

@@ -134,40 +134,50 @@ func (s *Stream) Record(c driver.Calls, e driver.Event) (Mark, error) {
 	return Mark{Event: e, Lane: &s.lane, Seq: s.seq}, c.Record(s.handle, e)
 }
 
-// Mark records a blocking event, which the caller returns to its pool.
-func (s *Stream) Mark(c driver.Calls) (Mark, error) {
+// Mark borrows an event from d.Events(blocking) and records it. The caller returns it to that pool.
+func (s *Stream) Mark(c driver.Calls, blocking bool) (Mark, error) {
 	var e [1]driver.Event
-	if err := s.device.Events(true).Borrow(c, e[:]); err != nil {
+	pool := s.device.Events(blocking)
+	if err := pool.Borrow(c, e[:]); err != nil {
 		return Mark{}, err
 	}
 	m, err := s.Record(c, e[0])
 	if err != nil {
-		s.device.Events(true).Return(e[0])
+		pool.Return(e[0])
 		return Mark{}, err
 	}
-	m.Blocking = true
+	m.Blocking = blocking
 	return m, nil
 }
 
-// fence calls then once the stream's work so far can no longer touch memory: on the poller, or if an event
-// cannot be recorded on the caller, after blocking.
+// fence calls then once the stream's work so far can no longer touch memory. That happens on the poller, unless an event
+// cannot be recorded, in which case the caller blocks and calls it.
 func (s *Stream) fence(c driver.Calls, then func(error)) {
-	m, err := s.Mark(c)
+	f := fenceWatcher{s.device, s.device.ReserveBlockingRecords(1), then}
+	m, err := s.Mark(c, f.blocking)
 	if err != nil {
 		_ = c.SyncStream(s.handle) // it has waited even if it fails
-		then(s.device.Check(err))
+		f.end(s.device.Check(err))
 		return
 	}
-	s.device.Watch(&Watch{Mark: m, Owner: fenceWatcher{s.device, then}})
+	s.device.Watch(&Watch{Mark: m, Owner: f})
 }
 
 type fenceWatcher struct {
-	device *Device
-	then   func(error)
+	device   *Device
+	blocking bool
+	then     func(error)
 }
 
 func (f fenceWatcher) Seen(w *Watch, _ time.Duration, err error) {
-	f.device.Events(true).Return(w.Event)
+	f.device.Events(f.blocking).Return(w.Event)
+	f.end(err)
+}
+
+func (f fenceWatcher) end(err error) {
+	if f.blocking {
+		f.device.ReleaseBlockingRecords(1)
+	}
 	f.then(err)
 }
 

@@ -62,6 +62,9 @@ func (s *Stream) EnqueueTransfer(w *Work) error {
 		if err := s.device.CheckTransfer(w); err != nil || !ok {
 			return err
 		}
+		if s.options.Private {
+			return s.spoilCapture()
+		}
 		return s.Transfer(t, !t.Upload)
 	})
 }
@@ -72,61 +75,63 @@ type chunk struct {
 	copied *Future
 }
 
-// Transfer runs t after the stream's work so far. Unless wait is set, it may return while an upload's last
-// chunks are in flight. The caller holds the buffer.
-func (s *Stream) Transfer(t Transfer, wait bool) error {
-	return s.Call(func(c driver.Calls) error {
-		var inFlight []chunk
-		finishOldest := func() error {
-			next := inFlight[0]
-			inFlight = inFlight[1:]
-			<-next.copied.Done()
-			if !t.Upload {
-				if next.copied.Err() == nil {
-					copy(next.host, HostBytes(next.stage))
-				}
-				s.device.ReturnPinned(next.stage)
+// Transfer runs t after the stream's work so far. Unless wait is set, it may return while an upload's last chunks are in
+// flight. It enters the device only to enqueue, so its waits take no thread. The caller holds the buffer and keeps the
+// stream open.
+func (s *Stream) Transfer(t Transfer, wait bool) (err error) {
+	var inFlight []chunk
+	finishOldest := func() error {
+		oldest := inFlight[0]
+		inFlight = inFlight[1:]
+		<-oldest.copied.Done()
+		if !t.Upload {
+			if oldest.copied.Err() == nil {
+				copy(oldest.host, HostBytes(oldest.stage))
 			}
-			return next.copied.Err()
+			s.device.ReturnStaging(oldest.stage)
 		}
-		var err error
-		for at := 0; at < len(t.Host) && err == nil; at += chunkBytes {
-			var next chunk
-			if next, err = s.startChunk(c, t.Part(at, at+chunkBytes)); err == nil {
-				inFlight = append(inFlight, next)
-			}
-			if len(inFlight) == chunksInFlight {
-				err = errors.Join(err, finishOldest())
-			}
+		return oldest.copied.Err()
+	}
+	for at := 0; at < len(t.Host) && err == nil; at += chunkBytes {
+		var next chunk
+		if next, err = s.startChunk(t.Part(at, at+chunkBytes)); err == nil {
+			inFlight = append(inFlight, next)
 		}
-		for len(inFlight) > 0 && (wait || inFlight[0].copied.Ready()) {
-			err = cmp.Or(err, finishOldest())
+		if len(inFlight) == chunksInFlight {
+			err = errors.Join(err, finishOldest())
 		}
-		return err
-	})
+	}
+	for len(inFlight) > 0 && (wait || inFlight[0].copied.Ready()) {
+		err = cmp.Or(err, finishOldest())
+	}
+	return err
 }
 
 // startChunk enqueues a transfer that fits a chunk. An upload's chunk goes back to the cache by itself.
-func (s *Stream) startChunk(c driver.Calls, t Transfer) (chunk, error) {
+func (s *Stream) startChunk(t Transfer) (chunk, error) {
 	d := s.device
-	stage, err := d.BorrowPinned(len(t.Host))
+	stage, err := d.BorrowStaging(len(t.Host))
 	if err != nil {
 		return chunk{}, err
 	}
 	if t.Upload {
 		copy(HostBytes(stage), t.Host)
 	}
-	op := t.Through(stage.Addr)
-	if err := c.Enqueue(s.handle, &op); err != nil {
-		d.ReturnPinned(stage)
-		return chunk{}, d.Check(err)
-	}
-	copied := NewFuture(nil)
-	s.fence(c, func(err error) {
-		if t.Upload {
-			d.ReturnPinned(stage)
+	op, copied := t.Through(stage.Addr), NewFuture(nil)
+	err = d.Call(func(c driver.Calls) error {
+		if err := c.Enqueue(s.handle, &op); err != nil {
+			return err
 		}
-		copied.Resolve(err)
+		s.fence(c, func(err error) {
+			if t.Upload {
+				d.ReturnStaging(stage)
+			}
+			copied.Resolve(err)
+		})
+		return nil
 	})
-	return chunk{stage, t.Host, copied}, nil
+	if err != nil {
+		d.ReturnStaging(stage)
+	}
+	return chunk{stage, t.Host, copied}, err
 }

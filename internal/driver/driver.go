@@ -79,6 +79,8 @@ type Device interface {
 	// Reset ends this process's context on the device.
 	Reset() error
 	NewPauser() Pauser
+	// Compile returns code in a form that LoadModule takes. It may take seconds, but holds up no other call.
+	Compile(code Code) (Code, error)
 	Open() (Context, error)
 }
 
@@ -247,6 +249,7 @@ type MemoryCalls interface {
 
 // CodeCalls load kernels and build replayable graphs. All of them may stall behind a running kernel.
 type CodeCalls interface {
+	// LoadModule takes what Device.Compile has returned.
 	LoadModule(code Code) (Module, error)
 	Function(m Module, name string) (Function, error)
 	// AllowShared raises the dynamic shared memory that f may be launched with.
