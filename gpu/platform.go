@@ -24,6 +24,9 @@ var (
 	ErrDeviceLost = driver.ErrDeviceLost
 	// ErrOutOfMemory reports a failed allocation. The device stays usable.
 	ErrOutOfMemory = driver.ErrOutOfMemory
+	// ErrNoGPU reports that opening CUDA failed because the machine has no NVIDIA driver or no device, or the program was
+	// built without CUDA. A driver that is present but broken gives another error.
+	ErrNoGPU = driver.ErrNoGPU
 )
 
 // Error is a failed call to the CUDA driver, or to the simulator in its place. Get it with errors.As. Its

@@ -69,6 +69,11 @@ func (g *Graph) After(steps ...Step) *Graph {
 	return g
 }
 
+// Check returns the first mistake in building the graph, such as a cycle, a conflict or a kernel's wrong argument, with the
+// message that Submit would give. It freezes nothing, so the graph can still be changed. Mistakes that depend on the
+// platform, such as code that does not compile, are found by a scheduler's Prepare.
+func (g *Graph) Check() error { return (*dag.Graph)(g).Check() }
+
 // DOT draws the graph for Graphviz, with the edges that Then, After and declared memory give it, less most that others
 // imply. It fails for a graph with a mistake, or with more than 100,000 tasks and sub-graphs. It freezes nothing.
 func (g *Graph) DOT() (string, error) { return g.draw((*picture.Picture).DOT) }

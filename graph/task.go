@@ -154,6 +154,14 @@ func (t *Task) Named(name string) *Task {
 	return t.change("Named", func(s *dag.Spec) { s.Name = name })
 }
 
+// Name returns the name that errors, traces and pictures call the task by. That of a nil task is empty.
+func (t *Task) Name() string {
+	if t == nil {
+		return ""
+	}
+	return (*dag.Task)(t).Name()
+}
+
 // Watch makes the task's future resolve as soon as the task is complete, at the cost of an event. Otherwise
 // it may resolve as late as the run's.
 func (t *Task) Watch() *Task { return t.change("Watch", func(s *dag.Spec) { s.Watched = true }) }

@@ -5,10 +5,29 @@ import (
 	"runtime/pprof"
 	"runtime/trace"
 	"time"
+
+	"github.com/braid/braid/internal/ir"
 )
 
 // Profilers see a task by its name: pprof in the label "task", Go's tracer as a task and a region, and NVIDIA's tools
 // as an NVTX range.
+
+// labelsKey is the key under which package pprof keeps labels in a context. It is private, so it is found by watching a lookup.
+var labelsKey = func() any {
+	probe := &keyProbe{Context: context.Background()}
+	hasLabels(probe)
+	return probe.key
+}()
+
+type keyProbe struct {
+	context.Context
+	key any
+}
+
+func (p *keyProbe) Value(key any) any {
+	p.key = key
+	return nil
+}
 
 func labelled(ctx context.Context, task string) context.Context {
 	return pprof.WithLabels(ctx, pprof.Labels("task", task))
@@ -22,47 +41,46 @@ func hasLabels(ctx context.Context) (has bool) {
 	return has
 }
 
-// makeLabels prepares each task's, so that a run need not allocate for them.
-func (b *binding) makeLabels() {
-	byName := map[string]context.Context{}
-	for i := range b.tasks {
-		if t := &b.tasks[i]; t.role.onHost() || t.role.callsUser() {
-			if t.labels = byName[t.Name]; t.labels == nil {
-				t.labels = labelled(context.Background(), t.Name)
-				byName[t.Name] = t.labels
-			}
+// makeLabels prepares the labels of each task that has a function, so that a run need not allocate for them.
+func makeLabels(g *ir.Graph) (byTask []context.Context) {
+	var byName map[string]context.Context
+	for id := range g.Ops {
+		op := &g.Ops[id]
+		if !op.Kind.OnHost() && !op.Kind.CallsUser() {
+			continue
+		}
+		if byTask == nil {
+			byTask, byName = make([]context.Context, len(g.Source.Tasks)), map[string]context.Context{}
+		}
+		if byTask[op.Task] = byName[op.Name]; byTask[op.Task] == nil {
+			byTask[op.Task] = labelled(context.Background(), op.Name)
+			byName[op.Name] = byTask[op.Task]
 		}
 	}
+	return byTask
 }
 
-// label gives the run's own goroutine the labels of Submit's context, and a task's name.
-func (w worker) label(t *boundTask) {
-	if w.call.labelled = true; w.run.ownLabels {
-		pprof.SetGoroutineLabels(labelled(w.run.ctx, t.Name))
+// setTaskLabels gives the goroutine the labels of Submit's context, and a task's name.
+func setTaskLabels(r *Run, op *ir.Op) {
+	if c := r.root().context; c.hasLabels {
+		pprof.SetGoroutineLabels(labelled(c, op.Name))
 	} else {
-		pprof.SetGoroutineLabels(t.labels)
+		pprof.SetGoroutineLabels(r.compiled.labels[op.Task])
 	}
 }
 
-func (w worker) unlabel() {
-	if w.call != nil && w.call.labelled {
-		w.call.labelled = false
-		pprof.SetGoroutineLabels(w.run.ctx)
-	}
-}
-
-// watched reports whether anybody asks more of a host task than its label.
-func (r *Run) watched() bool { return r.timing != nil || r.scheduler.profiled || trace.IsEnabled() }
+// clearTaskLabels leaves the goroutine with only the labels of Submit's context.
+func clearTaskLabels(r *Run) { pprof.SetGoroutineLabels(r.root().context) }
 
 // annotate is called as a host task starts, and end as it ends.
-func (r *Run) annotate(ctx context.Context, task int32) (_ context.Context, end func()) {
-	name := r.binding.tasks[task].Name
+func (t hostTask) annotate(ctx context.Context) (_ context.Context, end func()) {
+	name := t.op.Name
 	ctx, traced := trace.NewTask(ctx, name)
-	region, endRange := trace.StartRegion(ctx, name), r.scheduler.platform.Range(name)
-	start := time.Since(r.started)
+	region, endRange := trace.StartRegion(ctx, name), t.scheduler.platform.Range(name)
+	start := time.Since(t.started)
 	return ctx, func() {
-		if r.timing != nil {
-			r.timing.marks[task] = taskMarks{ran: true, start: start, end: time.Since(r.started)}
+		if t.timing != nil {
+			t.timing.marks[t.id] = opMarks{ran: true, start: start, end: time.Since(t.started)}
 		}
 		endRange()
 		region.End()

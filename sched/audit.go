@@ -1,62 +1,45 @@
 package sched
 
 import (
-	"context"
+	"slices"
 
 	"github.com/braid/braid/internal/audit"
 	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/ir"
 )
 
-// On the simulator, tasks are held to what they declare. Elsewhere a binding's audit is nil, and all of this does nothing.
-
-// auditOf describes work of t for the audit.
-func (b *binding) auditOf(t *boundTask, w *core.Work) *audit.Work {
-	return b.scheduler.platform.AuditOf(b.audit, t.Name, w)
-}
+// On the simulator, tasks are held to what they declare. Elsewhere a graph's Audit is nil, and none of this is called.
 
 // beginAudit is called as a submitted run starts.
-func (r *Run) beginAudit() {
+func beginAudit(r *Run) {
 	var outer *audit.Graph
-	if parent := activeRunOf(r.ctx); parent != nil {
-		outer = parent.binding.audit
+	if parent := r.parent(); parent != nil {
+		outer = parent.compiled.graph.Audit
 	}
-	r.binding.audit.Reset(outer)
+	r.compiled.graph.Audit.Reset(outer)
 }
 
-// finding returns what the audit has found in the run, if anything.
-func (r *Run) finding() error {
-	if a := r.binding.audit; a != nil && a.Finding() != nil {
-		return &TaskError{Task: a.Finding().Task, Err: a.Finding().Err}
+// auditFinding returns what the audit has found in its graph's active run, if anything. a may be nil.
+func auditFinding(a *audit.Graph) error {
+	if a == nil || a.Finding() == nil {
+		return nil
 	}
-	return nil
+	return &TaskError{Task: a.Finding().Task, Err: a.Finding().Err}
 }
 
 // runAudited carries out a host task or a large transfer, and fails it if it conflicts with another run.
-func (r *Run) runAudited(ctx context.Context, task int32) (err error) {
-	t := &r.binding.tasks[task]
-	w := r.binding.auditOf(t, &core.Work{Uses: append(t.Work.Uses[:len(t.Work.Uses):len(t.Work.Uses)], t.Uses...)})
-	w.OnHost = t.role == hostFunc
+func (t hostTask) runAudited(scope *taskScope) (err error) {
+	g := t.compiled.graph
+	w := g.Platform.AuditOf(g.Audit, t.op.Name, &core.Work{Uses: slices.Concat(t.op.Work.Uses, t.op.Uses)})
+	w.OnHost, scope.audit = t.op.Kind == ir.HostFunc, w
 	w.Queue()
 	defer func() { // also if it panics
 		if w.End(); err == nil {
-			err = r.finding()
+			err = auditFinding(g.Audit)
 		}
 	}()
 	if !w.Begin() {
 		return nil
 	}
-	return r.runOnHost(waitNoter{ctx, w}, task)
-}
-
-// waitNoter is a host task's context. Each of Braid's waits asks it for a lender.
-type waitNoter struct {
-	context.Context
-	work *audit.Work
-}
-
-func (c waitNoter) Value(key any) any {
-	if key == (core.LenderKey{}) {
-		c.work.Waited.Store(true)
-	}
-	return c.Context.Value(key)
+	return t.call(scope, scope.holder)
 }

@@ -70,7 +70,7 @@ func BenchmarkBuildAndPlan(b *testing.B) {
 			tasks[i] = task
 			g.Add(task)
 		}
-		s.PlanOf(g)
+		must(s.ProgramOf(g))
 	}
 }
 

@@ -67,7 +67,7 @@ func TestWhatCannotBeCapturedStaysOnStreams(t *testing.T) {
 			before := calls
 			require.NoError(t, run(t, s, g), name)
 			assert.Equal(t, before+1, calls, name)
-			assert.Equal(t, 2, s.Lowered(g), name)
+			assert.Equal(t, 2, replayed(t, s, g), name)
 			assert.Equal(t, []uint32{140}, gputest.Read(t, x), name)
 		}
 	})
@@ -156,7 +156,7 @@ func TestAClosureThatPanicsOnlyWhenCapturedStaysOnStreams(t *testing.T) {
 		}, x))
 		for range 8 {
 			require.NoError(t, run(t, s, g))
-			s.AwaitLowering()
+			s.AwaitBuilds()
 		}
 		assert.Equal(t, []uint32{8}, gputest.Read(t, x))
 	})
@@ -177,7 +177,7 @@ func TestACaptureInACancelledRunIsNotKept(t *testing.T) {
 		}).Uses(x).Replayable())
 		for i := range 4 {
 			assert.Equal(t, i == 3, s.Run(ctx, g) != nil)
-			s.AwaitLowering()
+			s.AwaitBuilds()
 		}
 		runUntilReplayed(t, s, g)
 		require.NoError(t, run(t, s, g))

@@ -57,7 +57,7 @@ func TestWhileAsksAfterEachRoundAndItsBodyIsReplayed(t *testing.T) {
 		x, got := gputest.Zeros(t, d, 1), []uint32{0}
 		step := add(x, 3)
 		below := func(context.Context) (bool, error) {
-			s.AwaitLowering()
+			s.AwaitBuilds()
 			return got[0] < 300, nil
 		}
 		g := graph.New().Then(graph.While("loop", below, graph.New().Add(step, graph.Download(got, x))))
@@ -66,7 +66,7 @@ func TestWhileAsksAfterEachRoundAndItsBodyIsReplayed(t *testing.T) {
 		require.NoError(t, gputest.Await(t, r))
 		require.NoError(t, r.Future(step).Err())
 		assert.Equal(t, []uint32{300}, got)
-		assert.Equal(t, 1, s.LoweredBodies(g))
+		assert.Equal(t, 1, replayed(t, s, g))
 		require.ErrorIs(t, run(t, s, g), gpu.ErrClosed)
 
 		unused := never(t)

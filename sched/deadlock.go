@@ -2,116 +2,146 @@ package sched
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/braid/braid/internal/core"
 )
 
-// runKey finds the run in the context of one of its tasks.
-type runKey struct{}
+// A run needs another if it cannot end before that one does: it is behind it in a graph's queue, it comes After it, or one of
+// its tasks is waiting for it. A task that waits for a run which needs the task's own run would wait for ever.
 
-// taskContext is Submit's context as a run's tasks have it.
-type taskContext struct {
-	context.Context
-	run *Run
-}
-
-func (c *taskContext) Value(key any) any {
-	switch key {
-	case runKey{}:
-		return c.run
-	case core.LenderKey{}:
-		return nil // the places of the task that submitted the run are not for these tasks to lend
-	}
-	return c.Context.Value(key)
-}
-
-// activeRunOf returns the run whose task ctx came from, unless that has ended.
-func activeRunOf(ctx context.Context) *Run {
-	if r, ok := ctx.Value(runKey{}).(*Run); ok && !r.Ready() {
-		return r
-	}
-	return nil
+// runEdges are a run's needs, and those of others for it, apart from the queue. The run's lock guards them.
+type runEdges struct {
+	runConfig        // until the run starts
+	followers []*Run // that come After it
+	// These count the waits in progress, by the run that is waited for, and by the run whose task waits.
+	waitsFor, waitedBy map[*Run]int
+	// clearOf is the run whose task submitted this one, once wouldDeadlock has found nothing. It is nil from the start on.
+	clearOf *Run
 }
 
 // runGuard refuses waits for a run, or for its tasks, that could never end.
 type runGuard Run
 
 func (g *runGuard) BeginWait(ctx context.Context, f *core.Future) (end func(), err error) {
-	waiter := activeRunOf(ctx)
+	waiter, target := activeRunOf(ctx), (*Run)(g)
 	if waiter == nil {
 		return nil, nil
 	}
-	return waiter.beginWait((*Run)(g), f)
-}
-
-// beginWait is called when a task of r begins to wait for f, a future of target.
-func (r *Run) beginWait(target *Run, f *core.Future) (end func(), err error) {
 	if f != &target.result {
 		// One task of an active run may end though the run cannot.
-		if target.isQueued() && target.needs(r) {
+		if isQueued(target) && needs(target, waiter, nil) {
 			return nil, ErrDeadlock
 		}
 		return nil, nil
 	}
-	// The wait is noted first, so that of two that close a circle together at least one sees it.
-	r.mu.Lock()
-	r.waitsFor = append(r.waitsFor, target)
-	r.mu.Unlock()
-	end = func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		i := slices.Index(r.waitsFor, target)
-		r.waitsFor = slices.Delete(r.waitsFor, i, i+1)
-	}
-	if target.needs(r) {
-		end()
+	// The wait is noted first, so that of two which close a circle together, at least one sees it.
+	countWait(waiter, target, +1)
+	if needs(target, waiter, nil) {
+		countWait(waiter, target, -1)
 		return nil, ErrDeadlock
 	}
-	return end, nil
+	return func() { countWait(waiter, target, -1) }, nil
 }
 
-func (r *Run) isQueued() bool {
+func isQueued(r *Run) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.phase == queued
 }
 
-// needs reports whether r cannot end before other does.
-func (r *Run) needs(other *Run) bool {
-	seen := map[*Run]bool{}
-	for pending := []*Run{r}; len(pending) > 0; {
-		next := pending[len(pending)-1]
-		pending = pending[:len(pending)-1]
-		if next == other {
+func countWait(waiter, target *Run, change int) {
+	count := func(r *Run, waits *map[*Run]int, other *Run) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if *waits == nil {
+			*waits = map[*Run]int{}
+		}
+		if (*waits)[other] += change; (*waits)[other] == 0 {
+			delete(*waits, other)
+		}
+	}
+	count(waiter, &waiter.edges.waitsFor, target)
+	count(target, &target.edges.waitedBy, waiter)
+}
+
+// wouldDeadlock reports whether a run that is being submitted needs a run whose end will cancel its context. Refusing it at
+// once also saves a task that would receive from its Done, which no guard can see.
+func wouldDeadlock(r *Run) bool {
+	first := r.parent()
+	// Of a context that has a cancellation of its own, nobody can tell whether it still follows the task's.
+	for child, parent := r, first; parent != nil && child.stop.Context.Done() == parent.context.tasks.Done(); child, parent = parent, parent.parent() {
+		if needs(r, parent, first) {
 			return true
 		}
-		if seen[next] || next.Ready() {
-			continue
-		}
-		seen[next] = true
-		next.mu.Lock()
-		pending = append(append(pending, next.after...), next.waitsFor...)
-		next.mu.Unlock()
-		if ahead := next.binding.queue.blocker(next); ahead != nil {
-			pending = append(pending, ahead)
-		}
+		r.mu.Lock()
+		r.edges.clearOf = first
+		r.mu.Unlock()
 	}
 	return false
 }
 
-// doomed reports whether r must wait for a run whose end will cancel r's context. Refusing it at once also
-// saves a task that would wait on its Done, which no guard can see.
-func (r *Run) doomed() bool {
-	// Of a context that has a cancellation of its own, nobody can tell whether it still follows the task's.
-	for child := r; ; {
-		parent := activeRunOf(child.ctx)
-		if parent == nil || child.ctx.Done() != parent.taskCtx.Done() {
-			return false
+// needs reports whether r needs other. If clearOf is not nil, it does not look past the other runs that are clear of that one.
+//
+// Either of the two may be at the end of a long line of runs. So it searches from both ends in turn, with a budget that grows,
+// and costs about as much as the smaller search.
+func needs(r, other, clearOf *Run) bool {
+	for budget := 16; ; budget *= 4 {
+		forward := search{goal: other, budget: budget, start: r, clearOf: clearOf}
+		if found, complete := forward.run(); complete {
+			return found
 		}
-		if r.needs(parent) {
-			return true
+		backward := search{goal: r, budget: budget, start: other, backward: true}
+		if found, complete := backward.run(); complete {
+			return found
 		}
-		child = parent
 	}
+}
+
+// search follows needs from one run, forward or backward, to find another.
+type search struct {
+	start, goal *Run
+	backward    bool
+	clearOf     *Run
+	budget      int // how many more edges it may follow
+	pending     []*Run
+}
+
+// run reports false for complete if it has used up its budget.
+func (s *search) run() (found, complete bool) {
+	seen := map[*Run]bool{}
+	for s.pending = []*Run{s.start}; len(s.pending) > 0; {
+		r := s.pending[len(s.pending)-1]
+		s.pending = s.pending[:len(s.pending)-1]
+		if r == s.goal {
+			return true, true
+		}
+		if !seen[r] && !s.expand(r) {
+			return false, false
+		}
+		seen[r] = true
+	}
+	return false, true
+}
+
+// expand adds the far ends of r's edges to pending, unless that exceeds the budget.
+func (s *search) expand(r *Run) (withinBudget bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.phase == ended || s.clearOf != nil && r.edges.clearOf == s.clearOf && r != s.start {
+		return true
+	}
+	fixed, waits, neighbour := r.edges.after, r.edges.waitsFor, r.compiled.queue.blocker
+	if s.backward {
+		fixed, waits, neighbour = r.edges.followers, r.edges.waitedBy, r.compiled.queue.behind
+	}
+	if s.budget -= len(fixed) + len(waits) + 1; s.budget < 0 {
+		return false
+	}
+	s.pending = slices.AppendSeq(append(s.pending, fixed...), maps.Keys(waits))
+	if inQueue := neighbour(r); inQueue != nil {
+		s.pending = append(s.pending, inQueue)
+	}
+	return true
 }

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 
 	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/internal/dag"
+	"github.com/braid/braid/internal/ir"
 )
 
 // Errors to test for with errors.Is.
@@ -20,9 +22,9 @@ var (
 
 var (
 	errClosed           = fmt.Errorf("the scheduler is %w", gpu.ErrClosed)
+	errShuttingDown     = fmt.Errorf("%w: it is shutting down", errClosed)
 	errCancelledByClose = fmt.Errorf("%w: %w", errClosed, context.Canceled)
 	errUndeclared       = errors.New("that uses memory which the Late task does not declare, or declares only as In or Atomic: add it with Uses")
-	errGoexit           = errors.New("it called runtime.Goexit")
 )
 
 // TaskError is the failure of one task.
@@ -41,15 +43,46 @@ func (e *TaskError) Error() string { return fmt.Sprintf("task %q: %v", e.Task, e
 // Unwrap returns the cause.
 func (e *TaskError) Unwrap() error { return e.Err }
 
-// abnormalExit describes a task that did not return. It is called while its goroutine unwinds.
+// abnormalExitError is the cause of a TaskError that has a Stack.
+type abnormalExitError struct {
+	text  string
+	cause error // that the task panicked with, or nil
+}
+
+func (e *abnormalExitError) Error() string { return e.text }
+
+func (e *abnormalExitError) Unwrap() error { return e.cause }
+
+// abnormalExit describes a task that did not return. It is called while the task's goroutine unwinds.
 func abnormalExit(task string, recovered any) *TaskError {
-	e := &TaskError{Task: task, Err: errGoexit, Stack: debug.Stack()}
-	if err, ok := recovered.(error); ok {
-		e.Err = fmt.Errorf("panic: %w", err)
-	} else if recovered != nil {
-		e.Err = fmt.Errorf("panic: %v", recovered)
+	exit := &abnormalExitError{text: "it called runtime.Goexit"}
+	if recovered != nil {
+		exit.text = fmt.Sprintf("panic: %v", recovered)
+		exit.cause, _ = recovered.(error)
 	}
-	return e
+	return &TaskError{Task: task, Err: exit, Stack: debug.Stack()}
+}
+
+// hasAbnormalExit reports whether err is or wraps a panic or a Goexit.
+func hasAbnormalExit(err error) bool {
+	_, found := errors.AsType[*abnormalExitError](err)
+	return found
+}
+
+// taskFailure names a task in an error that the task's own function has returned. err may be nil.
+func taskFailure(op *ir.Op, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &TaskError{Task: op.Name, Err: err}
+}
+
+// publicError turns a mistake in one task into a TaskError, and leaves any other error as it is.
+func publicError(err error) error {
+	if m, ok := errors.AsType[*dag.TaskMistake](err); ok {
+		return &TaskError{Task: m.Task, Err: m.Err}
+	}
+	return err
 }
 
 // protect calls the user's fn on a goroutine of its own, and turns a panic or a Goexit into an error.

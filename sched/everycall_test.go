@@ -94,8 +94,14 @@ func (tr *trial) do(step func(context.Context) error) bool {
 
 func try(t *testing.T, m mishap, n int64) (reached bool) {
 	tr := &trial{mishap: m, t: t}
-	var calls atomic.Int64
-	backend := sim.New(sim.Devices(2), sim.Seed(uint64(n)), sim.Intercept(func(sim.Call) error {
+	var calls, polls atomic.Int64
+	backend := sim.New(sim.Devices(2), sim.Seed(uint64(n)), sim.Intercept(func(c sim.Call) error {
+		// Polls far outnumber the other calls, and vary with timing. Only the first after each other call counts.
+		if c.Name != "cuEventQuery" {
+			polls.Store(0)
+		} else if polls.Add(1) > 1 {
+			return nil
+		}
 		if calls.Add(1) == n {
 			tr.struck.Store(true)
 			return m.strike(tr)
@@ -146,7 +152,7 @@ func (tr *trial) workload() {
 		if !tr.do(func(ctx context.Context) error { return tr.runAndCheck(ctx, s, g, tasks, &w) }) {
 			return
 		}
-		s.AwaitLowering()
+		s.AwaitBuilds()
 	}
 	if tr.struck.Load() {
 		return // the rest is slow, and is tried when it is the one to be struck
@@ -228,9 +234,9 @@ func (w *everything) graph(filled *event.Event) (*graph.Graph, []*graph.Task) {
 		graph.Wait("filled", filled).Uses(w.floats),
 		cublas.Dot(w.floats.Slice(0, 1), w.floats.Slice(1, 2), w.floats.Slice(1, 2)),
 		graph.Download(w.dot, w.floats.Slice(0, 1)),
-		// A segment of two lanes, which later has a beacon.
+		// A segment of two lanes, which later has a done flag.
 		do("both", func() {}).Uses(gpu.In(gpu.Mem(w.out)), gpu.In(gpu.Mem(w.dot)), w.x, w.y), add(w.x, 1), add(w.y, 1), mix(w.x, w.y, 0),
-		// And one that goes by train.
+		// And one that is launched in a batch.
 		do("row", func() {}).Uses(w.x), add(w.x, 1), add(w.x, 1),
 	}
 	g := graph.New()

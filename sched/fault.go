@@ -1,14 +1,12 @@
 package sched
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/plan"
 )
@@ -22,21 +20,21 @@ type loss struct {
 	cause, err error
 }
 
-// lossOf returns nil if the pool's device has not been seen to fault. The caller holds no run's lock.
-func (s *Scheduler) lossOf(p *pool) error {
-	cause := p.device.Lost()
+// lossOf returns nil if the device has not been seen to fault. The caller holds no run's lock.
+func (s *Scheduler) lossOf(d *core.Device) error {
+	cause := d.Lost()
 	if cause == nil {
 		return nil
 	}
-	l := &p.loss
+	l := &s.devices[d.ID()].loss
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.cause == cause { //nolint:errorlint // identity is what is asked
 		return l.err
 	}
 	var names []string
-	for _, r := range slices.Backward(s.liveRuns()) {
-		names = r.appendInFlight(names, p)
+	for _, r := range slices.Backward(s.runs.all()) {
+		names = appendInFlight(names, r, d)
 	}
 	l.cause, l.err = cause, cause
 	if len(names) > maxListed {
@@ -48,30 +46,31 @@ func (s *Scheduler) lossOf(p *pool) error {
 	return l.err
 }
 
-func (r *Run) appendInFlight(names []string, p *pool) []string {
+// appendInFlight appends the quoted names of r's tasks that may be running on d.
+func appendInFlight(names []string, r *Run, d *core.Device) []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.phase != active {
+	if r.phase != active || r.state == nil {
 		return names
 	}
-	for i := range r.program.segments {
-		s := &r.program.segments[i]
-		if s.pool != p || r.progress.waits[s.Unit] != released {
+	for i := range r.state.segments {
+		s := &r.state.segments[i]
+		if s.device.Core() != d || r.state.waits[s.segment.Unit] != unitReleased {
 			continue
 		}
-		for _, node := range s.Nodes {
-			if node.Task != plan.None && (node.Port == plan.None || !r.progress.ports[node.Port].ended) {
-				names = append(names, strconv.Quote(r.binding.tasks[node.Task].Name))
+		for _, node := range s.segment.Nodes {
+			if node.Task != plan.None && (node.Port == plan.None || !r.state.portEnded[node.Port]) {
+				names = append(names, strconv.Quote(r.state.program.Ops[node.Task].Name))
 			}
 		}
 	}
 	return names
 }
 
-// lost returns the fault of the first of the graph's devices that has one.
-func (b *binding) lost() error {
-	for _, p := range b.pools {
-		if err := b.scheduler.lossOf(p); err != nil {
+// lostDevice returns the fault of the first of the graph's devices that has one.
+func (c *compiledGraph) lostDevice() error {
+	for _, d := range c.graph.Devices {
+		if err := c.scheduler.lossOf(d); err != nil {
 			return err
 		}
 	}
@@ -80,42 +79,10 @@ func (b *binding) lost() error {
 
 // failRunsOn fails the runs that use a lost device, which also cancels their host tasks.
 func (s *Scheduler) failRunsOn(d *core.Device) {
-	p := s.pools[d.ID()]
-	err := s.lossOf(p)
-	for _, r := range s.liveRuns() {
-		if err != nil && slices.Contains(r.binding.pools, p) {
+	err := s.lossOf(d)
+	for _, r := range s.runs.all() {
+		if err != nil && slices.Contains(r.compiled.graph.Devices, d) {
 			r.cancel(err)
 		}
 	}
-}
-
-// blame turns an error into the one that the run reports. The caller does not hold r.mu.
-func (r *Run) blame(task int32, err error) error {
-	if err == nil {
-		return nil
-	}
-	if _, named := err.(*TaskError); named { //nolint:errorlint // only the outermost name is this task's
-		return err
-	}
-	if errors.Is(err, gpu.ErrDeviceLost) {
-		// The call that met the fault is seldom the one that caused it, so the list takes the place of a name.
-		if lost := r.binding.lost(); lost != nil {
-			return lost
-		}
-	}
-	if task == plan.None {
-		return err
-	}
-	return &TaskError{Task: r.binding.tasks[task].Name, Err: err}
-}
-
-// vouch checks that work which ended without an error did not follow work that a fault dropped. A stream's
-// wait for an event of another device carries no error.
-func (s *segment) vouch(err error) error {
-	for _, p := range s.upstream {
-		if err == nil && p != s.pool {
-			err = p.device.Err()
-		}
-	}
-	return err
 }

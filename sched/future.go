@@ -3,12 +3,13 @@ package sched
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/braid/braid/event"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
-	"github.com/braid/braid/internal/plan"
+	"github.com/braid/braid/internal/ir"
 )
 
 // Future returns the future of one of the graph's tasks in this run. It resolves once the task has ended: at
@@ -21,111 +22,93 @@ func (r *Run) future(t *dag.Task) *core.Future {
 	if t == nil {
 		return core.Resolved(errors.New("the task is nil"))
 	}
-	if r.graph == nil {
+	if r.source == nil {
 		return core.Resolved(skipped(r.Err()))
 	}
-	task, ok := r.graph.Index(t)
+	index, ok := r.source.Index(t)
 	if !ok {
-		if path := r.graph.PathTo(t); path != nil {
-			return r.innerFuture(path)
+		if path := r.source.PathTo(t); path != nil {
+			return r.futureInBody(path)
 		}
 		return core.Resolved(fmt.Errorf("task %q is not in the run's graph", t.Name()))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f := r.futures[task]
+	futures := r.futuresLocked()
+	f := futures.byTask[ir.TaskID(index)]
 	if f == nil {
 		f = core.NewFuture((*runGuard)(r))
-		r.follow(task, f)
+		futures.addLocked(ir.TaskID(index), f)
 	}
 	return f
 }
 
-// follow makes f the future of a task. The caller holds r.mu.
-func (r *Run) follow(task int32, f *core.Future) {
+// futureSet holds the futures that have been asked for in one run. The run's lock guards it, except as noted. The methods that
+// resolve futures do nothing to a nil set.
+type futureSet struct {
+	run      *Run
+	byTask   map[ir.TaskID]*core.Future
+	branches map[ir.TaskID]*branch // of its If and While tasks
+
+	inBodiesMu sync.Mutex // guards inBodies, and is held until a new one is in its place
+	inBodies   map[*dag.Task]*core.Future
+}
+
+// futuresLocked returns r.futures, which it makes if need be.
+func (r *Run) futuresLocked() *futureSet {
 	if r.futures == nil {
-		r.futures = map[int32]*core.Future{}
+		r.futures = &futureSet{run: r}
 	}
-	r.futures[task] = f
-	if r.settle(task); !f.Ready() {
-		r.watchContext()
+	return r.futures
+}
+
+// addLocked makes f the future of a task.
+func (s *futureSet) addLocked(task ir.TaskID, f *core.Future) {
+	if s.byTask == nil {
+		s.byTask = map[ir.TaskID]*core.Future{}
+	}
+	s.byTask[task] = f
+	if s.resolveLocked(task); !f.Ready() {
+		s.run.watchContextLocked()
 	}
 }
 
-// settle resolves a task's future, if it has one and its outcome is known. The caller holds r.mu.
-func (r *Run) settle(task int32) {
-	if r.inner != nil {
-		r.settleBranch(task)
+// resolveOpLocked is resolveLocked for the task of an active run's operation, which may be ir.NoOp.
+func (s *futureSet) resolveOpLocked(id ir.OpID) {
+	if s != nil && id != ir.NoOp {
+		s.resolveLocked(s.run.state.program.Ops[id].Task)
 	}
-	if len(r.futures) == 0 {
-		return
-	}
-	if f := r.futures[task]; f != nil && !f.Ready() {
-		if known, err := r.outcome(task); known {
+}
+
+// resolveLocked resolves the futures of a task and of its bodies, if their outcome is known.
+func (s *futureSet) resolveLocked(task ir.TaskID) {
+	s.skipBodiesLocked(task)
+	if f := s.byTask[task]; f != nil && !f.Ready() {
+		if known, err := s.outcomeLocked(task); known {
 			f.Resolve(err)
 		}
 	}
 }
 
-func (r *Run) settleAll() {
-	for task := range r.futures {
-		r.settle(task)
+func (s *futureSet) resolveAllLocked() {
+	if s == nil {
+		return
 	}
-	if r.inner != nil {
-		for task := range r.inner.branches {
-			r.settleBranch(task)
-		}
+	for task := range s.byTask {
+		s.resolveLocked(task)
+	}
+	for task := range s.branches {
+		s.skipBodiesLocked(task)
 	}
 }
 
-func (r *Run) outcome(task int32) (known bool, err error) {
-	state := r.progress
-	if state == nil { // the run has not started, or has succeeded
-		if r.err != nil {
-			return true, skipped(r.err)
-		}
+func (s *futureSet) outcomeLocked(task ir.TaskID) (known bool, err error) {
+	switch r := s.run; {
+	case r.state != nil:
+		return r.state.outcomeLocked(r.state.program.OpOf(task), r.err)
+	case r.err != nil: // it never started
+		return true, skipped(r.err)
+	default: // it has yet to start, or has succeeded
 		return r.phase == ended, nil
 	}
-	place := r.program.Places[task]
-	waits, failure := state.waits[place.Unit], state.failures[task]
-	switch {
-	case failure != nil && !r.mayStillRun(task, waits):
-		return true, failure
-	case place.Node != plan.None && waits <= released:
-		known, err = r.nodeOutcome(place, task)
-		epilogue, ok := r.program.Epilogues[task]
-		if !known || err != nil || !ok {
-			return known, err
-		}
-		waits = state.waits[epilogue]
-	}
-	switch {
-	case waits == succeeded:
-		return true, nil
-	case waits == released || r.err == nil:
-		return false, nil
-	}
-	return true, skipped(r.err)
-}
-
-// mayStillRun reports whether a failed closure's work may still be on the device.
-func (r *Run) mayStillRun(task, waits int32) bool {
-	return r.binding.tasks[task].role.callsUser() && waits == released
-}
-
-// nodeOutcome is outcome for a node whose segment has been released.
-func (r *Run) nodeOutcome(end plan.Ref, task int32) (known bool, err error) {
-	index := r.program.Units[end.Unit].Segment
-	f := &r.progress.segments[index]
-	switch port := r.program.segments[index].Nodes[end.Node].Port; {
-	case port != plan.None && r.progress.ports[port].ended:
-		return true, nil
-	case r.progress.waits[end.Unit] == released:
-		return false, nil
-	case end.Node >= f.reached:
-		return true, skipped(r.err)
-	case f.err != nil:
-		return true, &TaskError{Task: r.binding.tasks[task].Name, Err: f.err}
-	}
-	return true, nil
 }

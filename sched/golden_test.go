@@ -34,7 +34,7 @@ func describePlan(t *testing.T, s *sched.Scheduler, g *graph.Graph) string {
 		}
 		return frozen.Tasks[task].Name()
 	}
-	p := s.PlanOf(g)
+	p := must(s.ProgramOf(g)).Plan
 	var text strings.Builder
 	for i, unit := range p.Units {
 		if unit.Segment == plan.None {

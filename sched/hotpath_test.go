@@ -67,7 +67,7 @@ func TestARunAllocatesNothingForEachTask(t *testing.T) {
 		}
 		for range 20 {
 			once()
-			s.AwaitLowering()
+			s.AwaitBuilds()
 		}
 		got := testing.AllocsPerRun(50, once)
 		t.Log(name, got)

@@ -8,111 +8,76 @@ import (
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
 	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/ir"
+	"github.com/braid/braid/internal/launch"
+	"github.com/braid/braid/internal/pass"
+	"github.com/braid/braid/internal/replay"
+	"github.com/braid/braid/internal/streams"
 )
 
-// lateTask is what a binding knows of a Late task.
-type lateTask struct {
-	index                   int32 // in a run's choices
-	readsSlice, writesSlice bool  // that it declares
-
-	// usual and example are from a recent choice that had work. They stay as they are from the start of lowering.
-	usual   form
-	example driver.Op
-}
-
-// form is what a choice must share with a node of a CUDA Graph to take its place.
-type form struct {
-	kind      driver.OpKind // OpNone if it is no single operation
-	dst, src  driver.MemoryKind
-	download  bool // to Go memory, which takes an epilogue
-	clustered bool
-}
-
-func (f form) updatable() bool {
-	return (f.kind == driver.OpLaunch || f.kind == driver.OpCopy || f.kind == driver.OpFill) &&
-		f.dst != driver.ManagedMemory && f.src != driver.ManagedMemory && !f.clustered
-}
-
-// choice is a Late task's work in one run.
+// choice is the work that a Late task has chosen in one run.
 type choice struct {
 	made bool
 	err  error
 
 	// At most one of these three has something to do.
-	op       driver.Op
+	work     driver.Op
 	closure  func(context.Context, *core.Stream) error
-	transfer core.Transfer // that goes in chunks, and blocks
+	transfer core.Transfer // that goes in chunks, and must be waited for
 
-	form     form
-	uses     []core.Use // which keeps their addresses from being reused
-	held     []*core.Allocation
-	spent    int // bytes of scratch memory that are done with behind it
-	stage    driver.Memory
-	download []byte // for the epilogue to fill from stage
+	form        replay.Form
+	uses        []core.Use // which keeps their addresses from being reused
+	held        []*core.Allocation
+	freeable    int // bytes of scratch memory that can be freed behind it
+	stage       driver.Memory
+	download    []byte // for the epilogue to fill from stage
+	transferred bool
 }
 
-func (c *choice) idle() bool {
-	return c.op.Kind == driver.OpNone && c.closure == nil && c.transfer.Host == nil
+func (c *choice) empty() bool {
+	return c.work.Kind == driver.OpNone && c.closure == nil && c.transfer.Host == nil
 }
 
-// fits reports whether the choice can be replayed by the node of t.
-func (c *choice) fits(t *lateTask) bool {
-	return c.err == nil && (c.idle() || c.op.Kind != driver.OpNone && c.form == t.usual)
-}
-
-func (b *binding) placeLate(t *boundTask) {
-	t.role, t.late = deviceLate, &lateTask{index: b.lates}
-	b.lates++
-	for _, u := range t.Uses {
-		if u.IsSlice() {
-			t.late.readsSlice = t.late.readsSlice || u.Mode() != driver.Out
-			t.late.writesSlice = t.late.writesSlice || u.Mode() != driver.In
-		} else if a := u.Allocation(); a != nil {
-			b.use(a.Device()) // it may copy between devices
-		} else {
-			b.use(u.Scratch().Device())
-		}
-	}
-}
-
-// choose calls a Late task's function, once in a run. Its work will follow that of stream so far.
-func (e *enqueuer) choose(task int32, stream *core.Stream) *choice {
-	t := &e.run.binding.tasks[task]
-	c := &e.run.progress.choices[t.late.index]
+// choose calls a Late task's function, once in a run. Its work will follow that of the stream so far.
+func (t deviceTask) choose() *choice {
+	c := &t.state.choices[t.op.LateIndex]
 	if c.made {
 		return c
 	}
 	c.made = true
 	var chosen *dag.Task
-	c.err = e.callUser(task, stream, func(ctx context.Context) (err error) {
-		chosen, err = t.Late(ctx)
+	c.err = t.callUser(t.stream.Stream, func(ctx context.Context) (err error) {
+		chosen, err = t.op.Late(ctx)
 		return err
 	})
+	if hasAbnormalExit(c.err) {
+		t.run.fail(t.id, c.err) // now, since the run may stop before the task's turn to be enqueued comes
+	}
 	if c.err != nil {
 		return c
 	}
 	spec, err := chosen.Chosen()
 	if err == nil {
-		err = e.prepare(c, task, &spec)
-		c.uses, c.op.Audit = spec.Work.Uses, e.run.binding.auditOf(t, &spec.Work)
+		err = t.adopt(c, &spec)
+		program := t.state.program
+		c.uses, c.work.Audit = spec.Work.Uses, program.Platform.AuditOf(program.Audit, t.op.Name, &spec.Work)
 	}
-	for _, a := range e.run.spentBy(task, false) {
-		c.spent += a.Bytes()
+	for _, a := range t.freeableScratch(false) {
+		c.freeable += a.Bytes()
 	}
 	c.err = err
 	return c
 }
 
-// prepare checks what was chosen, and readies it.
-func (e *enqueuer) prepare(c *choice, task int32, spec *dag.Spec) (err error) {
-	t, w := &e.run.binding.tasks[task], &spec.Work
-	d := t.pool.device
+// adopt checks what was chosen, and makes it ready to enqueue.
+func (t deviceTask) adopt(c *choice, spec *dag.Spec) (err error) {
+	d, w := t.device.Core(), &spec.Work
 	if spec.Device != nil && spec.Device != d {
 		return fmt.Errorf("it runs on %v, and chose task %q, which is for %v", d, spec.Name, spec.Device)
 	}
 	for _, uses := range [...][]core.Use{w.Uses, spec.Uses} {
 		for _, u := range uses {
-			if err := c.keep(d.Platform(), u, t.Uses); err != nil {
+			if err := c.hold(d.Platform(), u, t.op.Uses); err != nil {
 				return fmt.Errorf("it chose task %q: %w", spec.Name, err)
 			}
 		}
@@ -129,29 +94,35 @@ func (e *enqueuer) prepare(c *choice, task int32, spec *dag.Spec) (err error) {
 	if err != nil {
 		return err
 	}
-	inGoMemory := false
-	if w.Op.Kind == driver.OpCopy || w.Op.Kind == driver.OpFill {
-		kinds := [2]driver.MemoryKind{}
-		for i, u := range w.Uses {
-			if a := d.Platform().Backing(u); a != nil {
-				kinds[i] = a.Kind()
-			} else {
-				kinds[i], inGoMemory = driver.PinnedMemory, true
-			}
-		}
-		c.form.dst, c.form.src = kinds[0], kinds[1]
-	}
-	if inGoMemory {
-		_, hasEpilogue := e.run.program.Epilogues[task]
+	if inGoMemory := c.noteMemoryKinds(d.Platform(), w); inGoMemory {
+		_, hasEpilogue := t.state.program.Plan.Epilogues[int32(t.id)]
 		return c.stageTransfer(d, transfer, hasEpilogue)
 	}
-	c.op, err = d.Bind(w)
-	c.form.kind, c.form.clustered = c.op.Kind, c.op.Is(driver.Clustered)
+	c.work, err = d.Bind(w)
+	c.form.Kind, c.form.Clustered = c.work.Kind, c.work.Is(driver.Clustered)
 	return err
 }
 
-// keep holds the memory of u until the run ends, if the task may use it.
-func (c *choice) keep(p *core.Platform, u core.Use, declared []core.Use) error {
+// noteMemoryKinds sets the kinds of memory in the form of a copy or a fill. Go memory counts as the pinned memory that it
+// passes through.
+func (c *choice) noteMemoryKinds(p *core.Platform, w *core.Work) (inGoMemory bool) {
+	if w.Op.Kind != driver.OpCopy && w.Op.Kind != driver.OpFill {
+		return false
+	}
+	var kinds [2]driver.MemoryKind
+	for i, u := range w.Uses {
+		if a := p.Backing(u); a != nil {
+			kinds[i] = a.Kind()
+		} else {
+			kinds[i], inGoMemory = driver.PinnedMemory, true
+		}
+	}
+	c.form.Dst, c.form.Src = kinds[0], kinds[1]
+	return inGoMemory
+}
+
+// hold keeps the memory of u until the run ends. It fails unless the task may use that memory.
+func (c *choice) hold(p *core.Platform, u core.Use, declared []core.Use) error {
 	if !u.Within(declared) && (!u.IsSlice() || slices.ContainsFunc(declared, u.Overlaps)) {
 		return errUndeclared
 	}
@@ -173,125 +144,106 @@ func (c *choice) keep(p *core.Platform, u core.Use, declared []core.Use) error {
 	return nil
 }
 
-// stageTransfer turns a small transfer of Go memory into a copy of pinned memory. A download without an epilogue
-// must instead end before anything more is enqueued.
+// stageTransfer turns a small transfer of Go memory into a copy of pinned memory. A download without an epilogue must
+// instead end before anything more is enqueued.
 func (c *choice) stageTransfer(d *core.Device, t core.Transfer, hasEpilogue bool) (err error) {
-	if len(t.Host) > maxStagedBytes {
+	if len(t.Host) > pass.MaxStagedBytes {
 		c.transfer = t
 		return nil
 	}
-	if c.form.kind, c.form.download = driver.OpCopy, !t.Upload; !t.Upload && !hasEpilogue {
+	if c.form.Kind, c.form.Download = driver.OpCopy, !t.Upload; !t.Upload && !hasEpilogue {
 		c.transfer = t
 		return nil
 	}
-	stage, err := d.BorrowStaging(len(t.Host))
-	if err != nil {
+	if c.stage, err = d.BorrowStaging(len(t.Host)); err != nil {
 		return err
 	}
-	if c.stage, c.op = stage, t.Through(stage.Addr); t.Upload {
-		copy(core.HostBytes(stage), t.Host)
+	if c.work = t.Through(c.stage.Addr); t.Upload {
+		copy(core.HostBytes(c.stage), t.Host)
 	} else {
 		c.download = t.Host
 	}
 	return nil
 }
 
-// runLate enqueues a Late task on a stream.
-func (e *enqueuer) runLate(task int32, stream *core.Stream) error {
-	switch c := e.choose(task, stream); {
-	case c.err != nil || c.idle():
-		return c.err
+// enqueueChoice enqueues a Late task on its stream, and returns what launch.Owner's Enqueue does.
+func (t deviceTask) enqueueChoice() (wait func(), err error) {
+	switch c := t.choose(); {
+	case c.err != nil || c.empty() || c.transferred:
+		return nil, c.err
 	case c.closure != nil:
-		return e.callUser(task, stream, func(ctx context.Context) error { return c.closure(ctx, stream) })
-	case c.op.Kind == driver.OpNone:
-		return stream.Transfer(c.transfer, !c.transfer.Upload)
+		return nil, t.callClosure(c.closure, t.stream.Stream)
+	case c.work.Kind != driver.OpNone:
+		return nil, t.device.Core().Check(t.calls.Enqueue(t.stream.Handle(), &c.work))
 	default:
-		return stream.Device().Check(e.calls.Enqueue(stream.Handle(), &c.op))
+		device, stream, ctx := t.device, t.stream, t.run.root().context.tasks
+		return func() { c.transferred, c.err = true, device.TransferOn(ctx, stream, c.transfer) }, nil
 	}
 }
 
-// updateNodes puts this run's choices into the segment's CUDA Graph. It stops at the first that does not fit, so the
-// rest are made in their turn, and the failure of one is reported in its turn.
-func (e *enqueuer) updateNodes() (fit bool) {
-	l, spent := e.segment.lowered, 0
-	for _, task := range e.segment.lates {
-		if e.run.stopped() || e.hoards(task, spent) {
+// UpdateGraph implements launch.Owner. It stops at the first choice that does not fit. The rest are then made as their
+// turns come on the stream, and so the failure of one is reported in its turn.
+func (s *segmentRun) UpdateGraph(calls driver.Calls, g *launch.Graph, stream *streams.Stream) (fits bool) {
+	freeable := 0
+	for _, id := range s.segment.Lates {
+		t := deviceTask{s, calls, id, &s.state.program.Ops[id], stream}
+		if s.run.stopped() || s.exceedsScratchBudget(t.op, freeable) {
 			return false
 		}
-		c, node := e.choose(task, e.stream(0)), l.lates[task]
-		if spent += c.spent; !c.fits(e.run.binding.tasks[task].late) {
+		c := t.choose()
+		// If the driver refuses the update, streams have no such limits. If the cause is a fault, they meet it too.
+		if freeable += c.freeable; !s.fits(t.op, c) || s.device.Core().Check(g.Update(calls, id, &c.work)) != nil {
 			return false
-		}
-		var err error
-		if c.idle() != node.disabled {
-			if err = e.calls.EnableNode(l.graph, node.handle, node.disabled); err == nil {
-				node.disabled = c.idle()
-			}
-		}
-		if err == nil && !c.idle() {
-			err = e.calls.UpdateNode(l.graph, node.handle, &c.op)
-		}
-		if l.device.Check(err) != nil {
-			return false // streams have no such limits, and will meet a fault too
 		}
 	}
-	return len(e.segment.lates) == 0 || !e.run.stopped()
+	return !s.run.stopped()
+}
+
+// GraphLaunched implements launch.Owner.
+func (s *segmentRun) GraphLaunched(calls driver.Calls, stream *streams.Stream) {
+	for _, id := range s.segment.Lates {
+		deviceTask{s, calls, id, &s.state.program.Ops[id], stream}.freeScratch()
+	}
+}
+
+// fits reports whether a choice can be replayed by the node of its task.
+func (s *segmentRun) fits(op *ir.Op, c *choice) bool {
+	return c.err == nil && (c.empty() || c.work.Kind != driver.OpNone && s.state.version.Fits(op, c.form))
 }
 
 // allFit reports whether the segment's choices in this run could have been replayed.
-func (e *enqueuer) allFit() bool {
-	spent := 0
-	for _, task := range e.segment.lates {
-		t := e.run.binding.tasks[task].late
-		c := &e.run.progress.choices[t.index]
-		if !c.fits(t) || e.hoards(task, spent) {
+func (s *segmentRun) allFit() bool {
+	freeable := 0
+	for _, id := range s.segment.Lates {
+		op := &s.state.program.Ops[id]
+		c := &s.state.choices[op.LateIndex]
+		if !s.fits(op, c) || s.exceedsScratchBudget(op, freeable) {
 			return false
 		}
-		spent += c.spent
+		freeable += c.freeable
 	}
 	return true
 }
 
-// retireChoices gives back what a run's choices borrowed, and lets lowering learn from them.
-func (r *Run) retireChoices() {
-	b := r.binding
-	if b.lates == 0 {
-		return
+// releaseChoices gives back what the segment's choices have borrowed. After a success, it lets replay learn from them.
+func (s *segmentRun) releaseChoices(succeeded bool) {
+	state := s.state
+	if succeeded && state.version.HasGraph(s.segment.Index) {
+		state.version.SetMismatch(s.segment.Index, !s.allFit())
 	}
-	learn := r.err == nil && b.undecided()
-	for i := range r.program.segments {
-		s := &r.program.segments[i]
-		for _, task := range s.lates {
-			t := b.tasks[task].late
-			c := &r.progress.choices[t.index]
-			if learn && !c.idle() {
-				t.usual, t.example = c.form, c.op
-			}
-			for _, a := range c.held {
-				a.Drop()
-			}
-			if c.stage.Bytes > 0 {
-				s.pool.device.ReturnStaging(c.stage)
-			}
-			clear(c.held)
-			*c = choice{held: c.held[:0]}
+	for _, id := range s.segment.Lates {
+		op := &state.program.Ops[id]
+		c := &state.choices[op.LateIndex]
+		if succeeded && !c.empty() {
+			state.compiled.cache.NoteChoice(op, c.form, &c.work)
 		}
+		for _, a := range c.held {
+			a.Drop()
+		}
+		if c.stage.Bytes > 0 {
+			s.device.Core().ReturnStaging(c.stage)
+		}
+		clear(c.held)
+		*c = choice{held: c.held[:0]}
 	}
 }
-
-// placeholder returns work for a Late task's node, which is replaced before every launch. The driver checks the
-// addresses of a copy or a fill, and those of the example may have been freed.
-func (t *lateTask) placeholder(spare *spareMemory) *driver.Op {
-	if t.usual.kind == driver.OpLaunch {
-		return &t.example
-	}
-	const half = spareBytes / 2
-	return &driver.Op{Kind: t.usual.kind, Dst: spare.at(t.usual.dst), Src: spare.at(t.usual.src) + half, Bytes: half, Width: t.example.Width}
-}
-
-const spareBytes = 512
-
-// spareMemory is what placeholders point to. Nothing reads or writes it.
-type spareMemory [2]*core.Buffer[byte] // of device and of pinned memory
-
-func (m *spareMemory) at(kind driver.MemoryKind) driver.Ptr { return core.UseOf(m[kind]).Addr() }

@@ -58,13 +58,14 @@ func TestLateChangesEverythingAndStaysReplayed(t *testing.T) {
 			require.NoError(t, run(t, s, g))
 			require.True(t, slices.Equal(want, out), "%d elements", n)
 		}
-		gputest.Eventually(t, "the graph is lowered", func() bool {
+		gputest.Eventually(t, "the graph is built", func() bool {
 			check(3)
-			return s.Lowered(g) > 0
+			return replayed(t, s, g) > 0
 		})
 		for _, size := range []int{1, 1000, 0, 0, most, 7, 0, 65_537, 1} {
+			before := s.Stats().Replays
 			check(size)
-			assert.Equal(t, 1, s.Replays(g), "%d elements", size)
+			assert.Equal(t, before+1, s.Stats().Replays, "%d elements", size)
 		}
 	})
 }
@@ -98,7 +99,7 @@ func TestLateMayChangeItsKindOfWork(t *testing.T) {
 			g := graph.New().Add(graph.Fill(x, 1), late(func() *graph.Task { return kinds[kind].task() }, x, gpu.In(y), wide), add(x, 1), graph.Download(got, x))
 			for range 4 {
 				require.NoError(t, run(t, s, g))
-				s.AwaitLowering()
+				s.AwaitBuilds()
 			}
 			for kind = range kinds {
 				for _, kind = range []int{kind, first, first} {
@@ -106,9 +107,7 @@ func TestLateMayChangeItsKindOfWork(t *testing.T) {
 					require.Equal(t, kinds[kind].want, got[0], "kind %d after %d", kind, first)
 				}
 			}
-			s.Replays(g)
-			require.NoError(t, run(t, s, g))
-			assert.Equal(t, first <= 5, s.Replays(g) > 0, "kind %d comes back to replay", first)
+			assert.Equal(t, first <= 5, replaysIn(t, s, g) > 0, "kind %d comes back to replay", first)
 		}
 		assert.Equal(t, []uint32{1}, seen)
 		assert.True(t, slices.Equal(count(big, 1), far))
@@ -230,10 +229,10 @@ func TestScratchIsSizedByEachRunAndOrdersItsUsers(t *testing.T) {
 			if n, v = []int{5, 1 << 20, 0, 300}[i%4], uint32(i); n > 0 {
 				want = want*31 + v*7
 			}
-			require.NoError(t, run(t, s, g))
+			replays := replaysIn(t, s, g)
 			require.Equal(t, []uint32{want}, gputest.Read(t, b))
-			if s.AwaitLowering(); i > 3 {
-				require.Equal(t, 1, s.Replays(g))
+			if s.AwaitBuilds(); i > 3 {
+				require.Equal(t, 1, replays)
 			}
 		}
 	})
@@ -257,14 +256,15 @@ func TestScratchIsFreedOnItsStreamSoStagesShareItsRoom(t *testing.T) {
 	for i, size := range []int{n, n, n, n, n, 10, 10, n, n} {
 		n = size
 		gate.Shut()
+		before := s.Stats().Replays
 		r := s.Submit(t.Context(), g)
 		gputest.Receive(t, enqueued) // while nothing has run
 		gate.Open()
 		require.NoError(t, gputest.Await(t, r))
-		s.AwaitLowering()
+		s.AwaitBuilds()
 		assert.Less(t, backend.Live().Bytes, int64(100_000))
 		assert.Equal(t, []uint32{last}, gputest.Read(t, sum))
-		assert.Equal(t, i == 6, s.Replays(g) == 1, "run %d is replayed only if that keeps little memory", i)
+		assert.Equal(t, i == 6, s.Stats().Replays == before+1, "run %d is replayed only if that keeps little memory", i)
 	}
 }
 

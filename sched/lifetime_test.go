@@ -232,11 +232,11 @@ func TestAClosureMayUseABufferThatWasFreedAfterSubmit(t *testing.T) {
 	})
 }
 
-func TestFreeWaitsNeitherForLoweringNorForUnrelatedWork(t *testing.T) {
-	lowering := make(chan struct{}, 1)
+func TestFreeWaitsNeitherForABuildNorForUnrelatedWork(t *testing.T) {
+	building := make(chan struct{}, 1)
 	p, _ := gputest.Sim(t, sim.Memory(1<<20), sim.Intercept(func(c sim.Call) error {
 		if c.Name == "cuGraphInstantiateWithFlags" {
-			lowering <- struct{}{}
+			building <- struct{}{}
 			time.Sleep(20 * time.Millisecond)
 		}
 		return nil
@@ -248,7 +248,7 @@ func TestFreeWaitsNeitherForLoweringNorForUnrelatedWork(t *testing.T) {
 	require.NoError(t, run(t, s, graph.New().Then(graph.GPU("fill", func(_ context.Context, on *gpu.Stream) error {
 		return gpu.Fill(on, x, 1)
 	}).Uses(x))))
-	for g := graph.New().Then(add(x.Slice(0, 1), 1)); len(lowering) == 0; {
+	for g := graph.New().Then(add(x.Slice(0, 1), 1)); len(building) == 0; {
 		require.NoError(t, run(t, s, g))
 	}
 	s.Submit(t.Context(), graph.New().Then(graph.Launch(gate.Launch())))

@@ -72,7 +72,7 @@ func TestAGPUTaskKeepsItsPlaceUntilItsWorkHasEnded(t *testing.T) {
 			gputest.Pending(t, second.Future(limited))
 			gate.Open()
 			require.NoError(t, event.WaitAll(t.Context(), first, second))
-			s.AwaitLowering()
+			s.AwaitBuilds()
 		}
 		assert.Equal(t, []uint32{6}, gputest.Read(t, x))
 	})

@@ -28,10 +28,33 @@ func each(t *testing.T, fn func(t *testing.T, s *sched.Scheduler, d *gpu.Device)
 	gputest.Each(t, func(t *testing.T, p *gpu.Platform) { fn(t, newScheduler(t, p, opts...), p.Devices()[0]) })
 }
 
-// eachWith is each on devices whose capabilities change has altered.
-func eachWith(t *testing.T, change func(*driver.Caps), fn func(t *testing.T, s *sched.Scheduler, d *gpu.Device), opts ...sched.Option) {
+// eachCounted is each on devices whose capabilities change has altered, and whose calls are counted.
+func eachCounted(t *testing.T, change func(*driver.Caps), fn func(*testing.T, *sched.Scheduler, *gpu.Device, *gputest.Counts), opts ...sched.Option) {
 	t.Helper()
-	gputest.EachWith(t, change, func(t *testing.T, p *gpu.Platform) { fn(t, newScheduler(t, p, opts...), p.Devices()[0]) })
+	gputest.EachCounted(t, change, func(t *testing.T, p *gpu.Platform, counts *gputest.Counts) {
+		fn(t, newScheduler(t, p, opts...), p.Devices()[0], counts)
+	})
+}
+
+// replayed returns how many segments of g's next run are replayed, with those of its bodies.
+func replayed(t testing.TB, s *sched.Scheduler, g *graph.Graph) (n int) {
+	t.Helper()
+	plan, err := s.Plan(g)
+	require.NoError(t, err)
+	for _, segment := range plan.Segments() {
+		if segment.Replayed {
+			n++
+		}
+	}
+	return n
+}
+
+// replaysIn runs g, and returns how many segments that run has replayed.
+func replaysIn(t testing.TB, s *sched.Scheduler, g *graph.Graph) int {
+	t.Helper()
+	before := s.Stats().Replays
+	require.NoError(t, run(t, s, g))
+	return int(s.Stats().Replays - before)
 }
 
 // run runs g, and fails the test if it hangs.
@@ -43,11 +66,11 @@ func run(t testing.TB, s *sched.Scheduler, g *graph.Graph) error {
 // runUntilReplayed runs g until its next run will be a replay.
 func runUntilReplayed(t testing.TB, s *sched.Scheduler, g *graph.Graph) (runs int) {
 	t.Helper()
-	gputest.Eventually(t, "the graph is lowered", func() bool {
+	gputest.Eventually(t, "the graph is built", func() bool {
 		require.NoError(t, run(t, s, g))
 		runs++
-		s.AwaitLowering()
-		return s.Lowered(g) > 0
+		s.AwaitBuilds()
+		return replayed(t, s, g) > 0
 	})
 	return runs
 }

@@ -17,10 +17,15 @@ func InOrder() MapOption { return func(c *flow.Config) { c.InOrder = true } }
 //
 // The channel is closed once in is closed, ctx has ended or the pipeline is closed, and nothing of the items
 // taken runs any more. In the last two cases Map stops waiting for the receiver, and drops the results for which
-// the channel has no room. On a pipeline that is closed already it sends one result, with that error.
+// the channel has no room. On a pipeline that is closed already it sends one result, with that error. After the
+// scheduler's Shutdown has begun, Map takes no more items, and closes the channel once it has sent the rest.
 func (p *Pipeline[I, O]) Map(ctx context.Context, in <-chan I, opts ...MapOption) <-chan Result[I, O] {
+	var draining <-chan struct{}
+	if !p.scheduler.continuesRun(ctx) {
+		draining = p.scheduler.runs.draining
+	}
 	return flow.Map(ctx, flow.Stage[I, Result[I, O]]{
-		Width: len(p.slots), Closing: p.closing, Refusal: Result[I, O]{Err: errPipelineClosed},
+		Width: len(p.slots), Closing: p.closing, Draining: draining, Refusal: Result[I, O]{Err: errPipelineClosed},
 		Do: func(item I) Result[I, O] {
 			out, err := p.do(ctx, item, nil)
 			return Result[I, O]{item, out, err}

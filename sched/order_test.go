@@ -58,7 +58,7 @@ func TestUploadsAreNeverStale(t *testing.T) {
 			require.NoError(t, s.Run(t.Context(), g))
 			require.Equal(t, i+1, out[3])
 		}
-		assert.Equal(t, 1, s.Lowered(g))
+		assert.Equal(t, 1, replayed(t, s, g))
 	})
 }
 

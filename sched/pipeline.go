@@ -131,7 +131,7 @@ func (p *Pipeline[I, O]) addSlot(build func(*Slot[I, O]) (*graph.Graph, error)) 
 		return errors.New("its graph is another slot's too: build a new one for each")
 	}
 	p.graphs[frozen] = struct{}{}
-	_, err = p.scheduler.bind(frozen)
+	_, err = p.scheduler.compile(frozen)
 	return err
 }
 
@@ -153,7 +153,7 @@ func (p *Pipeline[I, O]) do(ctx context.Context, in I, giveUp <-chan struct{}) (
 		return out, err
 	}
 	slot.In = in
-	run := p.scheduler.submit(ctx, slot.graph, true, nil)
+	run := p.scheduler.submit(ctx, slot.graph, callerWaits, nil)
 	if slot.run.Store(run); p.closed() { // Close may have passed this slot already
 		run.cancel(errCancelledByPipeline)
 	}
@@ -218,8 +218,8 @@ func (p *Pipeline[I, O]) await(ctx context.Context) (*Slot[I, O], error) {
 
 // enclosingRuns returns the runs of slots that ctx comes from.
 func (p *Pipeline[I, O]) enclosingRuns(ctx context.Context) (runs []*Run) {
-	for r := activeRunOf(ctx); r != nil; r = activeRunOf(r.ctx) {
-		if _, own := p.graphs[r.graph]; own {
+	for r := activeRunOf(ctx); r != nil; r = r.parent() {
+		if _, own := p.graphs[r.source]; own {
 			runs = append(runs, r)
 		}
 	}

@@ -2,8 +2,8 @@ package sched
 
 import "sync"
 
-// queue holds a graph's runs that have not ended, in the order submitted. Only the first may be active.
-type queue struct {
+// runQueue holds a graph's runs that have not ended, in the order submitted. Only the first may be active.
+type runQueue struct {
 	mu          sync.Mutex // guards the rest, and the runs' tickets
 	first, last *Run
 	withAfter   int // how many of them were submitted with After
@@ -16,10 +16,10 @@ type ticket struct {
 }
 
 // push adds r, and reports whether it must wait for its turn.
-func (q *queue) push(r *Run) bool {
+func (q *runQueue) push(r *Run) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	r.ticket = ticket{ahead: q.last, hasAfter: len(r.after) > 0}
+	r.ticket = ticket{ahead: q.last, hasAfter: len(r.edges.after) > 0}
 	if r.ticket.hasAfter {
 		q.withAfter++
 	}
@@ -32,7 +32,7 @@ func (q *queue) push(r *Run) bool {
 }
 
 // remove takes r out, and returns the run whose turn has thereby come, if any.
-func (q *queue) remove(r *Run) *Run {
+func (q *runQueue) remove(r *Run) *Run {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t := r.ticket
@@ -53,11 +53,18 @@ func (q *queue) remove(r *Run) *Run {
 }
 
 // blocker returns a run ahead of r that stands for all that r waits for in the queue, or nil.
-func (q *queue) blocker(r *Run) *Run {
+func (q *runQueue) blocker(r *Run) *Run {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if r.ticket.ahead != nil && q.withAfter == 0 {
 		return q.first // those in between wait for nothing else
 	}
 	return r.ticket.ahead
+}
+
+// behind returns the next run after r, or nil.
+func (q *runQueue) behind(r *Run) *Run {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return r.ticket.behind
 }

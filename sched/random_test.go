@@ -1,6 +1,7 @@
 package sched_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -19,6 +20,10 @@ import (
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
+	"github.com/braid/braid/internal/ir"
+	"github.com/braid/braid/internal/pass"
+	"github.com/braid/braid/internal/plan"
+	"github.com/braid/braid/internal/replay"
 	"github.com/braid/braid/sched"
 )
 
@@ -29,13 +34,58 @@ var (
 
 const capsVariants = 7
 
-// capsFor varies what the devices can do from seed to seed.
+// capsFor varies what the devices can do from seed to seed. The last variant leaves them as users get them.
 func capsFor(seed uint64) func(*driver.Caps) {
 	return func(c *driver.Caps) {
-		if seed%capsVariants < 3 {
+		switch seed % capsVariants {
+		case 0, 1:
 			c.ChainBatch = 2
+		case 2:
+			c.ChainBatch, c.QueueDepth, c.BlockingRecords = 2, 16, 4 // so that jobs wait for room, and pause
+		case 3:
+			c.Graphs = false
+		case 4:
+			c.GraphUpdate, c.Capture, c.DoneFlags = false, false, false
+		case 5:
+			c.QueueDepth = 40
 		}
 	}
+}
+
+// tuningFor cuts the device graphs of some seeds into pieces, and renumbers the operations of others. After each pass it
+// verifies the graph.
+func tuningFor(t *testing.T, seed uint64) sched.Option {
+	return sched.Tuned(func(c *replay.Config) {
+		if seed%4 == 1 {
+			c.PieceNodes = 9
+		}
+		if seed%2 == 0 {
+			c.Passes = append(c.Passes, pass.Pass{Name: "renumber", Required: true, Run: renumber}, pass.Pass{Name: "renumber again", Run: renumber})
+		}
+		for i, p := range c.Passes {
+			c.Passes[i].Run = func(g *ir.Graph) (*ir.Graph, error) {
+				g, err := p.Run(g)
+				assert.NoError(t, cmp.Or(err, g.Verify()), p.Name)
+				return g, err
+			}
+		}
+	})
+}
+
+// renumber is a pass that shuffles the operations, which shows any code that takes a task's number for an operation's.
+func renumber(g *ir.Graph) (*ir.Graph, error) {
+	order := rand.New(rand.NewPCG(uint64(len(g.Ops)), 3)).Perm(len(g.Ops))
+	ops, deps := make([]ir.Op, len(g.Ops)), *g.Deps
+	for old, id := range order {
+		ops[id] = g.Ops[old]
+	}
+	deps.Task = slices.Clone(deps.Task)
+	for node, old := range deps.Task {
+		if old != plan.None {
+			deps.Task[node] = int32(order[old])
+		}
+	}
+	return g.With(ops, &deps), nil
 }
 
 // TestRandomPrograms compares random programs with a sequential reading. Each is a subtest, named by its seed.
@@ -60,7 +110,7 @@ func TestRandomPrograms(t *testing.T) {
 					if p.Devices()[0].Simulated() {
 						p = open(t, seed)
 					}
-					s := newScheduler(t, p, sched.Streams([]int{1, 2, 3, 16}[r.IntN(4)]), sched.Replay(r.IntN(4) > 0))
+					s := newScheduler(t, p, sched.Streams([]int{1, 2, 3, 16}[r.IntN(4)]), sched.Replay(r.IntN(4) > 0), tuningFor(t, seed))
 					defer func() { require.NoError(t, s.Close()) }()
 					if r.IntN(6) == 0 {
 						checkRandomPipeline(t, s, seed)
@@ -105,6 +155,9 @@ func (p *program) free() (err error) {
 func checkRandomGraph(t *testing.T, p *program) {
 	s, g := p.scheduler, p.build(1+p.IntN(50), p.IntN(4) == 0)
 	reader, got := p.reader()
+	if p.IntN(5) == 0 {
+		require.NoError(t, s.Prepare(t.Context(), g))
+	}
 	const rounds = 4 // the first has runs on streams, the second captures, and the rest replay
 	for round := range rounds {
 		if p.IntN(2) == 0 {
@@ -123,7 +176,7 @@ func checkRandomGraph(t *testing.T, p *program) {
 		require.NoError(t, gputest.Await(t, read), "round %d", round)
 		require.True(t, future.Ready() && future.Err() == nil, "round %d", round)
 		require.Equal(t, p.models(), got, "round %d", round)
-		s.AwaitLowering()
+		s.AwaitBuilds()
 	}
 	require.NoError(t, p.free())
 }

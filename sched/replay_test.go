@@ -49,7 +49,7 @@ func TestKernelsAroundAClosureAreReplayedAndItIsNot(t *testing.T) {
 		}).Uses(x)).Then(adds())
 		runs := runUntilReplayed(t, s, g)
 		require.NoError(t, run(t, s, g))
-		assert.Equal(t, 2, s.Lowered(g))
+		assert.Equal(t, 2, replayed(t, s, g))
 		assert.Equal(t, []uint32{100*uint32(runs+1) + 20}, gputest.Read(t, x))
 	})
 }
@@ -131,7 +131,7 @@ func TestPollingAReplayedChainAsksOnlyAboutItsNextTask(t *testing.T) {
 	assert.Less(t, len(backend.Log())-before, 5*n)
 }
 
-func TestLoweringIsPutOffForLongKernelsAndNotForLongGraphs(t *testing.T) {
+func TestBuildingIsDelayedForLongKernelsAndNotForLongGraphs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, _ := gputest.Sim(t)
 		s := newScheduler(t, p)

@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strconv"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,7 +38,7 @@ func procStatus(field string) int64 {
 	return 0
 }
 
-func measureUsage(t *testing.T, d *gpu.Device, handles *atomic.Int64) usage {
+func measureUsage(t *testing.T, d *gpu.Device, counts *gputest.Counts) usage {
 	var free, total int64
 	for range 3 { // for cleanups, and what they put off
 		debug.FreeOSMemory()
@@ -53,7 +52,7 @@ func measureUsage(t *testing.T, d *gpu.Device, handles *atomic.Int64) usage {
 	files, _ := os.ReadDir("/proc/self/fd")
 	return usage{
 		int64(heap.HeapAlloc >> 10), procStatus("VmRSS"), (total - free) >> 10, procStatus("Threads"),
-		int64(len(files)), int64(runtime.NumGoroutine()), handles.Load(),
+		int64(len(files)), int64(runtime.NumGoroutine()), counts.Live.Load(),
 	}
 }
 
@@ -69,7 +68,7 @@ func newSoaker(d *gpu.Device) *soaker {
 	x, scratch := w.x, graph.NewScratch[uint32](d)
 	w.graph = graph.New().Add(graph.Upload(x, w.in), add(x, 1), replayable(func(on *gpu.Stream) error { return addOn(on, x, 1) }, x))
 	switch rand.N(4) {
-	case 0: // a beacon ends the first segment
+	case 0: // a done flag ends the first segment
 		w.graph = graph.New().Add(graph.Upload(x, w.in), add(x, 1), add(x, 1), do("hop", func() {}).Uses(x))
 	case 1:
 		w.graph.Add(
@@ -101,10 +100,10 @@ func (w *soaker) run(ctx context.Context, s *sched.Scheduler, cancelled bool) er
 // left to the collector. Every 500 runs or so a goroutine drops its graph, which has been replayed, for a new one.
 func TestSoak(t *testing.T) {
 	const goroutines, phases = 256, 5
-	backend, handles := gputest.Counted(driver.WithCaps(gpu.Auto(), gputest.Batches(trainLength)))
+	backend, counts := gputest.Counted(driver.WithCaps(gpu.Auto(), gputest.Batches(batchLength)))
 	p := gputest.Open(t, backend)
 	s, d := newScheduler(t, p), p.Devices()[0]
-	getTrains(t, s)
+	buildChainGraphs(t, s, counts)
 	var seen []usage
 	for phase := range phases {
 		var group errgroup.Group
@@ -118,8 +117,8 @@ func TestSoak(t *testing.T) {
 						err = w.run(t.Context(), s, false)
 					case n <= 25:
 						once := newSoaker(d)
-						if n <= 4 { // it goes by train
-							once.graph.Add(chain(2*trainLength, func() *graph.Task { return add(once.x, 0) }))
+						if n <= 4 { // it is launched in batches
+							once.graph.Add(chain(2*batchLength, func() *graph.Task { return add(once.x, 0) }))
 						}
 						if err = once.run(t.Context(), s, n%10 == 0); n%2 == 0 {
 							err = errors.Join(err, once.x.Free())
@@ -132,8 +131,8 @@ func TestSoak(t *testing.T) {
 			})
 		}
 		require.NoError(t, group.Wait())
-		s.AwaitLowering()
-		seen = append(seen, measureUsage(t, d, handles))
+		s.AwaitBuilds()
+		seen = append(seen, measureUsage(t, d, counts))
 		t.Logf("after %d runs: %+v", (phase+1)**soakRuns/phases, seen[phase])
 	}
 
@@ -147,5 +146,5 @@ func TestSoak(t *testing.T) {
 	assert.LessOrEqual(t, last.goroutines, first.goroutines+2)
 	assert.LessOrEqual(t, last.handles, first.handles+2*goroutines)
 	require.NoError(t, p.Close())
-	assert.Zero(t, handles.Load())
+	assert.Zero(t, counts.Live.Load())
 }

@@ -39,7 +39,7 @@ func TestFreesAndDroppedGraphsHoldUpNoLaunchBehindALongKernel(t *testing.T) {
 		long := s.Submit(t.Context(), graph.Group(graph.Launch(gate.Launch())))
 		gate.AwaitEntry(t)
 		runtime.KeepAlive(dropped)
-		warming := graph.Group(add(x, 1)) // whose lowering must wait too
+		warming := graph.Group(add(x, 1)) // whose build must wait too
 		for start := time.Now(); len(buffers) > 0 || time.Since(start) < 500*time.Millisecond; runs += 3 {
 			if len(buffers) > 0 {
 				require.NoError(t, buffers[0].Free())

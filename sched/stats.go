@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid/braid/internal/driver"
@@ -24,7 +25,7 @@ func Observe(fn func(RunInfo)) Option { return func(c *config) { c.observer = fn
 
 // reported reports whether anybody must hear of the run before it is done.
 func (r *Run) reported() bool {
-	return r.timing != nil || r.body == nil && r.scheduler.config.observer != nil
+	return r.timing != nil || r.counted() && r.scheduler.config.observer != nil
 }
 
 // report tells the trace and the observer of a run that has ended.
@@ -33,11 +34,11 @@ func (r *Run) report(ended time.Time) {
 		r.started = ended
 	}
 	if r.timing != nil {
-		r.finishTiming(ended.Sub(r.started))
+		r.timing.finish(ended.Sub(r.started))
 	}
-	if observe := r.scheduler.config.observer; observe != nil && r.body == nil {
+	if observe := r.scheduler.config.observer; observe != nil && r.counted() {
 		_ = protect("observer", func() error {
-			observe(RunInfo{r.ctx, r.started.Sub(r.submitted), ended.Sub(r.started), int(r.replays.Load()), r.err})
+			observe(RunInfo{r.stop.Context, r.started.Sub(r.submitted), ended.Sub(r.started), int(r.replays.Load()), r.err})
 			return nil
 		})
 	}
@@ -59,7 +60,8 @@ type Stats struct {
 type DeviceStats struct {
 	// BusyStreams have work that has not been seen to end.
 	Streams, BusyStreams int
-	// These are the bytes in buffers and scratch memory.
+	// These are the bytes in buffers and scratch memory. PinnedBytes also has the memory that transfers of Go slices pass
+	// through, which a replayed graph keeps.
 	DeviceBytes, PinnedBytes, ManagedBytes int64
 	// SpareBytes is pinned and managed memory that has been freed, and is kept for reuse or until the device is idle.
 	SpareBytes int64
@@ -69,35 +71,45 @@ type DeviceStats struct {
 
 // Stats returns a snapshot. It calls no device.
 func (s *Scheduler) Stats() Stats {
-	stats := Stats{Succeeded: s.succeeded.Load(), Failed: s.failed.Load(), Replays: s.replays.Load()}
-	for _, r := range s.liveRuns() {
-		switch {
-		case r.body != nil || r.Ready():
-		case r.isQueued():
-			stats.Queued++
-		default:
-			stats.Active++
-		}
-	}
-	for _, p := range s.pools {
-		u := p.device.Usage()
+	c := &s.counts
+	stats := Stats{Succeeded: c.succeeded.Load(), Failed: c.failed.Load(), Replays: c.replays.Load(), Queued: int(c.queued.Load())}
+	stats.Active = max(int(s.runs.submittedCount()-stats.Succeeded-stats.Failed)-stats.Queued, 0)
+	for _, device := range s.devices {
+		u := device.Core().Usage()
 		d := DeviceStats{
 			DeviceBytes: u.Bytes[driver.DeviceMemory], PinnedBytes: u.Bytes[driver.PinnedMemory], ManagedBytes: u.Bytes[driver.ManagedMemory],
 			SpareBytes: u.Spare, Polls: u.Polls,
 		}
-		d.Streams, d.BusyStreams = p.count()
+		d.Streams, d.BusyStreams = device.Pool().Count()
 		stats.Devices = append(stats.Devices, d)
 	}
 	return stats
 }
 
-// count adds a run that has ended to the totals.
-func (s *Scheduler) count(r *Run) {
-	switch s.replays.Add(int64(r.replays.Load())); {
-	case r.body != nil:
+// runCounts are the totals that Stats reports.
+type runCounts struct{ queued, succeeded, failed, replays atomic.Int64 }
+
+// setQueuedLocked says whether a run is waiting for others.
+func (c *runCounts) setQueuedLocked(r *Run, queued bool) {
+	if queued == r.countedQueued || !r.counted() {
+		return
+	}
+	if r.countedQueued = queued; queued {
+		c.queued.Add(1)
+	} else {
+		c.queued.Add(-1)
+	}
+}
+
+// endedLocked adds a run that has ended.
+func (c *runCounts) endedLocked(r *Run) {
+	c.setQueuedLocked(r, false)
+	c.replays.Add(int64(r.replays.Load())) // a body's are in its root's
+	switch {
+	case !r.counted():
 	case r.err == nil:
-		s.succeeded.Add(1)
+		c.succeeded.Add(1)
 	default:
-		s.failed.Add(1)
+		c.failed.Add(1)
 	}
 }

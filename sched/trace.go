@@ -30,6 +30,11 @@ func WithTrace(ctx context.Context, t *Trace) context.Context {
 	return context.WithValue(ctx, traceKey{}, t)
 }
 
+func traceOf(ctx context.Context) *Trace {
+	t, _ := ctx.Value(traceKey{}).(*Trace)
+	return t
+}
+
 // RunTrace is the timeline of one run.
 type RunTrace struct {
 	// Body names the If or While of which this is a run of the body. It is empty for a run that was submitted.

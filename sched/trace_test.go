@@ -51,9 +51,7 @@ func TestATraceHasExactTimesInVirtualTime(t *testing.T) {
 			{Task: "write", Device: -1, Stream: -1, Start: 8 * tick, End: 9 * tick},
 		}}}, traced.Runs())
 
-		s.Replays(g)
-		require.NoError(t, s.Run(t.Context(), g))
-		assert.Equal(t, 1, s.Replays(g), "later runs are replayed again")
+		assert.Equal(t, 1, replaysIn(t, s, g), "later runs are replayed again")
 		assert.Len(t, traced.Runs(), 1)
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/gputest"
+	"github.com/braid/braid/internal/replay"
 	"github.com/braid/braid/sched"
 )
 
@@ -74,10 +75,9 @@ func TestEveryLayoutGivesTheSameResult(t *testing.T) {
 				g.Add(graph.Download(got[i:i+1], cell(i)))
 			}
 		}
-		sched.TuneWhateverItTakes(t)
 		for salt = range 40 {
 			require.NoError(t, run(t, s, g))
-			s.AwaitLowering()
+			s.AwaitBuilds()
 			for i := range want {
 				if i < width {
 					want[i] += salt
@@ -88,7 +88,7 @@ func TestEveryLayoutGivesTheSameResult(t *testing.T) {
 			}
 		}
 		assert.Equal(t, want, gputest.Read(t, x))
-	})
+	}, sched.Tuned(func(c *replay.Config) { c.TunableOp, c.PieceNodes = time.Second, 100 }))
 }
 
 // On CUDA each launch starts before the last has ended, and would read a stale value if its wait did nothing.
@@ -111,11 +111,11 @@ func TestProgrammaticLaunchesKeepTheirOrder(t *testing.T) {
 		repeat := func(n int, k *gpu.Kernel) *graph.Graph {
 			return chain(n, func() *graph.Task { return graph.Launch(k, gputest.One, x) })
 		}
-		g := repeat(17, early).Then(repeat(trainLength, &plain)).Then(repeat(17, early)) // with a train between them
+		g := repeat(17, early).Then(repeat(batchLength, &plain)).Then(repeat(17, early)) // with a batch between them
 		g.Then(graph.Launch(&old, gputest.One, int32(1), uint32(0), x, x))
 		for range 8 {
 			require.NoError(t, run(t, s, g))
-			s.AwaitLowering()
+			s.AwaitBuilds()
 			for range 50 {
 				want = want*3 + 1
 			}

@@ -10,12 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/gpu/cudart"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
 )
 
-// Trains and Late tasks put one kernel in a node that was made for another. Only CUDA can show what that loses.
+// Batches and Late tasks put one kernel in a node that was made for another. Only CUDA can show what that loses.
 
 // oddSource has kernels that each need something else of the driver. All fold what they saw into one word.
 const oddSource = `
@@ -78,10 +79,16 @@ var oddKinds = []oddKind{
 	{"sharing", gpu.Dims{Grid: [3]int{3}, Block: [3]int{1}, SharedBytes: 61 << 10}}, {"paired", dimsOf(4, 32)}, {"paired", dimsOf(6, 8)},
 }
 
+func countedCUDA(t *testing.T) (*gpu.Platform, *gputest.Counts) {
+	gputest.CUDA(t) // which skips the test if there is no GPU
+	backend, counts := gputest.Counted(cudart.New())
+	return gputest.Open(t, backend), counts
+}
+
 // checkOddKernels has launch make so many launches on a scheduler that uses CUDA Graphs, and on one that does not.
 // Each kind is in turn that of the first of them, which the nodes are made with. Random kinds follow.
-func checkOddKernels(t *testing.T, first, all int, launch func(s *sched.Scheduler, tasks []*graph.Task, x *gpu.Buffer[uint32])) {
-	p := gputest.CUDA(t)
+func checkOddKernels(t *testing.T, first, all int, launch func(s *sched.Scheduler, tasks []*graph.Task, x *gpu.Buffer[uint32])) *gputest.Counts {
+	p, counts := countedCUDA(t)
 	for seed, opener := range oddKinds {
 		r, kinds := rand.New(rand.NewPCG(uint64(seed), 0)), slices.Repeat([]oddKind{opener}, first)
 		for len(kinds) < all {
@@ -109,26 +116,24 @@ func checkOddKernels(t *testing.T, first, all int, launch func(s *sched.Schedule
 		}
 		assert.Empty(t, wrong, "after %v", opener)
 	}
+	return counts
 }
 
-func TestAnyKernelDoesInATrainWhatItDoesAlone(t *testing.T) {
-	trips := 0
-	checkOddKernels(t, trainLength, 50*trainLength, func(s *sched.Scheduler, tasks []*graph.Task, _ *gpu.Buffer[uint32]) {
+func TestAnyKernelDoesInABatchWhatItDoesAlone(t *testing.T) {
+	counts := checkOddKernels(t, batchLength, 50*batchLength, func(s *sched.Scheduler, tasks []*graph.Task, _ *gpu.Buffer[uint32]) {
 		g := graph.New()
 		for _, task := range tasks {
 			g.Then(task)
 		}
 		require.NoError(t, run(t, s, g))
-		_, made := s.Trains()
-		trips += made
 	})
-	assert.GreaterOrEqual(t, trips, 16*len(oddKinds), "CUDA takes these kernels")
+	assert.GreaterOrEqual(t, int(counts.GraphLaunches.Load()), 16*len(oddKinds), "CUDA takes these kernels")
 }
 
-func TestATrainFollowsTheDevicesStackLimit(t *testing.T) {
-	p := gputest.CUDA(t)
+func TestABatchFollowsTheDevicesStackLimit(t *testing.T) {
+	p, counts := countedCUDA(t)
 	s, d := newScheduler(t, p), p.Devices()[0]
-	before, usual := getTrains(t, s), must(d.Limit(gpu.LimitStackSize))
+	before, usual := buildChainGraphs(t, s, counts), must(d.Limit(gpu.LimitStackSize))
 	require.NoError(t, d.SetLimit(gpu.LimitStackSize, 16<<10))
 	defer func() { require.NoError(t, d.SetLimit(gpu.LimitStackSize, usual)) }()
 	deep := &gpu.Kernel{Name: "deep", Source: `
@@ -140,34 +145,33 @@ func TestATrainFollowsTheDevicesStackLimit(t *testing.T) {
 		}
 		extern "C" __global__ void deep(unsigned* x, unsigned n) { atomicAdd(x, sum(n)); }`}
 	x := gputest.Zeros(t, d, 1)
-	require.NoError(t, run(t, s, chain(3*trainLength, func() *graph.Task { return graph.Launch(deep, dimsOf(100, 64), x, uint32(80)) })))
-	assert.Equal(t, []uint32{3 * trainLength * 6400 * (80 * 81 / 2)}, gputest.Read(t, x))
-	_, trips := s.Trains()
-	assert.Equal(t, before+3, trips)
+	require.NoError(t, run(t, s, chain(3*batchLength, func() *graph.Task { return graph.Launch(deep, dimsOf(100, 64), x, uint32(80)) })))
+	assert.Equal(t, []uint32{3 * batchLength * 6400 * (80 * 81 / 2)}, gputest.Read(t, x))
+	assert.Equal(t, before+3, counts.GraphLaunches.Load())
 }
 
 func TestAnyKernelThatLateChoosesDoesInAReplayWhatItDoesAlone(t *testing.T) {
-	lowered := 0
+	built := 0
 	checkOddKernels(t, 5, 200, func(s *sched.Scheduler, tasks []*graph.Task, x *gpu.Buffer[uint32]) {
 		var next *graph.Task
 		g := graph.Group(late(func() *graph.Task { return next }, x), emptyKernel())
 		for _, next = range tasks {
 			require.NoError(t, run(t, s, g))
-			s.AwaitLowering()
+			s.AwaitBuilds()
 		}
-		lowered += s.Lowered(g)
+		built += int(min(s.Stats().Replays, 1))
 	})
-	assert.GreaterOrEqual(t, lowered, len(oddKinds)-2, "all but those in clusters")
+	assert.GreaterOrEqual(t, built, len(oddKinds)-2, "all but those in clusters")
 }
 
-func TestALaunchThatTheDriverRefusesIsNamedThoughItWasToGoByTrain(t *testing.T) {
+func TestALaunchThatTheDriverRefusesIsNamedThoughItWasToBeBatched(t *testing.T) {
 	p := gputest.CUDA(t)
 	for name, dims := range map[string]gpu.Dims{"bounded": dimsOf(1, 64), "paired": dimsOf(3, 1)} {
-		for _, at := range []int{0, 5, trainLength + 5} {
+		for _, at := range []int{0, 5, batchLength + 5} {
 			var outcomes []string
-			for _, trains := range []bool{true, false} {
-				s, x, g := newScheduler(t, p, sched.Replay(trains)), gputest.Zeros(t, p.Devices()[0], 1), graph.New()
-				for i := range 3 * trainLength {
+			for _, batched := range []bool{true, false} {
+				s, x, g := newScheduler(t, p, sched.Replay(batched)), gputest.Zeros(t, p.Devices()[0], 1), graph.New()
+				for i := range 3 * batchLength {
 					if i == at {
 						g.Then(odd(name, dims, x, 1).Named("culprit"))
 					}

@@ -75,7 +75,7 @@ func (f *Future) Wait(ctx context.Context) error {
 
 // Block waits until the result is there or giveUp closes. It fails only if the guard refuses the wait.
 func (f *Future) Block(ctx context.Context, giveUp <-chan struct{}) error {
-	lender := lenderOf(ctx) // in any case, since the simulator's audit learns of a wait by that
+	waiter := noteWait(ctx)
 	if f.Ready() {
 		return nil
 	}
@@ -88,9 +88,9 @@ func (f *Future) Block(ctx context.Context, giveUp <-chan struct{}) error {
 			defer end()
 		}
 	}
-	if lender != nil {
-		lender.Lend()
-		defer lender.Recall(ctx.Done())
+	if waiter != nil {
+		waiter.LendPermits()
+		defer waiter.RecallPermits(ctx.Done())
 	}
 	select {
 	case <-f.done:
@@ -99,29 +99,36 @@ func (f *Future) Block(ctx context.Context, giveUp <-chan struct{}) error {
 	return nil
 }
 
-// Lender is a task that has places in limits. The runs that it has submitted may use those while it waits.
-type Lender interface {
-	Lend()
-	// Recall waits until the places are back, or giveUp closes.
-	Recall(giveUp <-chan struct{})
+// Waiter is a host task that wants to know when it waits through one of Braid's functions.
+type Waiter interface {
+	// NoteWait is called for every wait, even one that does not block.
+	NoteWait()
+	// LendPermits is called before a wait blocks. The runs that the task has submitted may then use its permits of limits.
+	LendPermits()
+	// RecallPermits is called after that wait. It returns once the permits are back, or giveUp closes.
+	RecallPermits(giveUp <-chan struct{})
 }
 
-// LenderKey finds the Lender in a task's context.
-type LenderKey struct{}
+// WaiterKey finds the Waiter in a task's context.
+type WaiterKey struct{}
 
-func lenderOf(ctx context.Context) Lender {
-	l, _ := ctx.Value(LenderKey{}).(Lender)
-	return l
+// noteWait returns the Waiter of ctx, or nil.
+func noteWait(ctx context.Context) Waiter {
+	waiter, _ := ctx.Value(WaiterKey{}).(Waiter)
+	if waiter != nil {
+		waiter.NoteWait()
+	}
+	return waiter
 }
 
-// YieldLimits is called as a wait begins, and its result as the wait ends.
+// YieldLimits is for a wait that is not for a Future. Call it as the wait begins, and its result as the wait ends.
 func YieldLimits(ctx context.Context) (recall func()) {
-	l := lenderOf(ctx)
-	if l == nil {
+	waiter := noteWait(ctx)
+	if waiter == nil {
 		return func() {}
 	}
-	l.Lend()
-	return func() { l.Recall(ctx.Done()) }
+	waiter.LendPermits()
+	return func() { waiter.RecallPermits(ctx.Done()) }
 }
 
 // Once is sync.OnceValue, but its later callers wait on a channel, which lets a synctest bubble's time pass.
@@ -148,6 +155,14 @@ func ContextError(ctx context.Context) error {
 		return &cancellation{err, cause}
 	}
 	return err
+}
+
+// Cancellation returns the error that ContextError gives for a context that was cancelled with cause, which may be nil.
+func Cancellation(cause error) error {
+	if cause == nil || cause == context.Canceled { //nolint:errorlint // identity is what is asked
+		return context.Canceled
+	}
+	return &cancellation{context.Canceled, cause}
 }
 
 type cancellation struct{ err, cause error }

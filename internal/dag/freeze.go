@@ -17,6 +17,8 @@ import (
 // MaxSteps is the most tasks and sub-graphs that a graph may have, at all depths together.
 const MaxSteps = 1 << 24
 
+var errTooManySteps = fmt.Errorf("the graph has more than %d tasks and sub-graphs: split it, and order the parts with sched.After", MaxSteps)
+
 // Frozen is a checked graph, with its sub-graphs flattened.
 type Frozen struct {
 	Tasks []*Task // in the order in which they were added
@@ -94,7 +96,7 @@ func (f *flattener) list() error {
 		g.frozen = true
 		g.mu.Unlock()
 		if f.steps += len(g.entries); f.steps > MaxSteps {
-			return fmt.Errorf("the graph has more than %d tasks and sub-graphs: split it, and order the parts with sched.After", MaxSteps)
+			return errTooManySteps
 		}
 		f.graphs[i].firstChild = len(f.graphs)
 		for _, e := range g.entries {

@@ -8,6 +8,7 @@ import (
 )
 
 var (
+	errNilGraph = errors.New("the graph is nil")
 	errNilStep  = errors.New("a task or sub-graph is nil")
 	errZeroTask = errors.New("a task is a zero value: make it with a function of package graph")
 )
@@ -117,7 +118,7 @@ func (g *Graph) adopt(parent *Graph, owner *Task) error {
 // Freeze checks the graph and resolves its edges, once.
 func (g *Graph) Freeze() (*Frozen, error) {
 	if g == nil {
-		return nil, errors.New("the graph is nil")
+		return nil, errNilGraph
 	}
 	g.mu.Lock()
 	nested := g.parent != nil || g.owner != nil

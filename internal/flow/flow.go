@@ -15,11 +15,15 @@ type Stage[I, R any] struct {
 	Width   int             // the most calls of Do at once
 	Closing <-chan struct{} // closed when the stage takes no more
 	Refusal R               // the only result of a Map that starts after that
+	// Draining, unless it is nil, is closed when the stage takes no more, but still delivers the results of what it took.
+	Draining <-chan struct{}
 }
 
 func (s *Stage[I, R]) closed() bool {
 	select {
 	case <-s.Closing:
+		return true
+	case <-s.Draining:
 		return true
 	default:
 		return false
@@ -105,6 +109,7 @@ func (m *mapping[I, R]) take() (item I, ok bool) {
 	case item, ok = <-m.in:
 	case <-m.ctx.Done():
 	case <-m.Closing:
+	case <-m.Draining:
 	}
 	return item, ok
 }

@@ -2,64 +2,115 @@ package gputest
 
 import (
 	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/gpu/cudart"
+	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/internal/driver"
 )
 
-// Counted wraps a back end, and counts the streams, events, allocations and graphs that are live on its first
-// device, the only one that it offers.
-func Counted(b gpu.Backend) (_ gpu.Backend, live *atomic.Int64) {
-	live = new(atomic.Int64)
+// Counts is what has happened on a device so far.
+type Counts struct {
+	// Live is the streams, events, allocations and graphs that have been made and not released.
+	Live atomic.Int64
+	// These count the calls that have succeeded.
+	Records, GraphsBuilt, GraphLaunches atomic.Int64
+	// Threads is the most goroutines that have had the device current at once, each of which takes a thread on CUDA.
+	Threads atomic.Int64
+	entered atomic.Int64
+}
+
+// Counted wraps a back end, and counts what happens on its first device, the only one that it offers.
+func Counted(b gpu.Backend) (gpu.Backend, *Counts) {
+	counts := new(Counts)
 	return driver.NewOpener(func() (driver.Platform, error) {
 		p, err := driver.Open(b)
-		return countedPlatform{p, live}, err
-	}), live
+		return countedPlatform{p, counts}, err
+	}), counts
+}
+
+// EachCounted is EachWith on a Counted back end.
+func EachCounted(t *testing.T, change func(*driver.Caps), fn func(t *testing.T, p *gpu.Platform, counts *Counts)) {
+	t.Helper()
+	try := func(name string, b gpu.Backend) {
+		t.Run(name, func(t *testing.T) {
+			b, counts := Counted(driver.WithCaps(b, change))
+			t.Cleanup(func() { require.Zero(t, counts.Live.Load(), "handles left after Close") })
+			fn(t, Open(t, b), counts)
+		})
+	}
+	if try("sim", sim.New(sim.Stalls(true))); hasCUDA {
+		try("cuda", cudart.New())
+	}
 }
 
 type countedPlatform struct {
 	driver.Platform
-	live *atomic.Int64
+	*Counts
 }
 
 func (p countedPlatform) Devices() []driver.Device {
-	return []driver.Device{countedDevice{p.Platform.Devices()[0], p.live}}
+	return []driver.Device{countedDevice{p.Platform.Devices()[0], p.Counts}}
 }
 
 type countedDevice struct {
 	driver.Device
-	live *atomic.Int64
+	*Counts
 }
 
 func (d countedDevice) Open() (driver.Context, error) {
 	c, err := d.Device.Open()
-	return countedContext{c, d.live}, err
+	return countedContext{c, d.Counts}, err
 }
 
 type countedContext struct {
 	driver.Context
-	live *atomic.Int64
+	*Counts
 }
 
 func (c countedContext) Enter() (driver.Calls, error) {
 	calls, err := c.Context.Enter()
-	return counter{calls, c.live}, err
+	if err != nil {
+		return nil, err
+	}
+	for now, most := c.entered.Add(1), c.Threads.Load(); now > most && !c.Threads.CompareAndSwap(most, now); {
+		most = c.Threads.Load()
+	}
+	return counter{calls, c.Counts}, nil
 }
 
 type counter struct {
 	driver.Calls
-	live *atomic.Int64
+	*Counts
 }
 
-func (c counter) made(err error) error {
+func (c counter) Leave() {
+	c.entered.Add(-1)
+	c.Calls.Leave()
+}
+
+func count(n *atomic.Int64, err error) error {
 	if err == nil {
-		c.live.Add(1)
+		n.Add(1)
 	}
 	return err
 }
 
+func (c counter) made(err error) error { return count(&c.Live, err) }
+
+func (c counter) Record(s driver.Stream, e driver.Event) error {
+	return count(&c.Records, c.Calls.Record(s, e))
+}
+
+func (c counter) LaunchGraph(s driver.Stream, g driver.Graph) error {
+	return count(&c.GraphLaunches, c.Calls.LaunchGraph(s, g))
+}
+
 func (c counter) released(err error) error {
-	c.live.Add(-1)
+	c.Live.Add(-1)
 	return err
 }
 
@@ -85,7 +136,7 @@ func (c counter) AllocOn(s driver.Stream, bytes int) (driver.Memory, error) {
 
 func (c counter) NewGraph(nodes []driver.GraphNode) (driver.Graph, error) {
 	g, err := c.Calls.NewGraph(nodes)
-	return g, c.made(err)
+	return g, c.made(count(&c.GraphsBuilt, err))
 }
 
 func (c counter) EndCapture(s driver.Stream) (driver.Capture, error) {

@@ -58,10 +58,11 @@ func Main(m *testing.M) {
 // CUDA does.
 func Each(t *testing.T, fn func(t *testing.T, p *gpu.Platform), opts ...sim.Option) {
 	t.Helper()
-	EachWith(t, keepCaps, fn, opts...)
+	EachWith(t, SameCaps, fn, opts...)
 }
 
-func keepCaps(*driver.Caps) {}
+// SameCaps is the change of capabilities that changes nothing.
+func SameCaps(*driver.Caps) {}
 
 // EachWith is Each on devices whose capabilities change has altered.
 func EachWith(t *testing.T, change func(*driver.Caps), fn func(t *testing.T, p *gpu.Platform), opts ...sim.Option) {
@@ -84,7 +85,7 @@ func EachDevice(t *testing.T, fn func(t *testing.T, d *gpu.Device)) {
 // Sim opens a simulator. At the end of the test it closes it, and checks that no handle is left.
 func Sim(t testing.TB, opts ...sim.Option) (*gpu.Platform, *sim.Backend) {
 	t.Helper()
-	return SimWith(t, keepCaps, opts...)
+	return SimWith(t, SameCaps, opts...)
 }
 
 // SimWith is Sim with devices whose capabilities change has altered.
@@ -98,7 +99,7 @@ func SimWith(t testing.TB, change func(*driver.Caps), opts ...sim.Option) (*gpu.
 // CUDA opens CUDA, or skips the test if the tests run without it.
 func CUDA(t testing.TB) *gpu.Platform {
 	t.Helper()
-	return CUDAWith(t, keepCaps)
+	return CUDAWith(t, SameCaps)
 }
 
 // CUDAWith is CUDA with devices whose capabilities change has altered.

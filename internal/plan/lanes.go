@@ -111,10 +111,8 @@ func (s *scheduler) assignLanes(segment *Segment, lanes int) {
 		segment.Nodes[i].Urgent = segment.Nodes[i].Urgent && lanes > 1
 		waits = l.place(int32(i), waits)
 	}
-	for lane, tail := range l.tails {
-		if !slices.ContainsFunc(l.tails, func(other int32) bool { return other != tail && l.clock(other)[lane] > tail }) {
-			s.plan.Ports[s.port(Ref{segment.Unit, tail})].Tail = true
-		}
+	for _, tail := range l.tails {
+		s.plan.Ports[s.port(Ref{segment.Unit, tail})].Tail = true
 	}
 	if segment.Lanes, segment.Urgent = len(l.tails), bits.OnesCount32(l.urgent); segment.Urgent > 0 {
 		l.putUrgentLast()

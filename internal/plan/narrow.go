@@ -25,6 +25,21 @@ func (l *Shape) levels() []int32 {
 	return levels
 }
 
+func (l *Shape) nodes() []int32 {
+	nodes := make([]int32, l.Graph.Len())
+	for n := range nodes {
+		nodes[n] = int32(n)
+	}
+	return nodes
+}
+
+// nodesByLevel returns the nodes in an order in which they can run, and in which those that can run at once are neighbours.
+func (l *Shape) nodesByLevel() []int32 {
+	nodes, levels := l.nodes(), l.levels()
+	slices.SortStableFunc(nodes, func(a, b int32) int { return cmp.Compare(levels[a], levels[b]) })
+	return nodes
+}
+
 func (l *Shape) depth() int32 { return slices.Max(append(l.levels(), 0)) }
 
 // Width returns the most tasks that lie at the same distance from the start.
@@ -41,14 +56,9 @@ func (l *Shape) Width() int {
 // OnLanes returns l with edges added, so that at most so many tasks run at once: each also follows the task that many
 // before it. The driver pays for every branch of a graph, and that can cost more than the branch's work.
 func (l *Shape) OnLanes(lanes int) *Shape {
-	order := make([]int32, l.Graph.Len())
-	for n := range order {
-		order[n] = int32(n)
-	}
-	asAdded, levels := l.inOrder(order, lanes), l.levels()
-	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(levels[a], levels[b]) })
+	asAdded := l.inOrder(l.nodes(), lanes)
 	// The order of adding is a little faster, unless it strings together what could run side by side.
-	if byLevel := l.inOrder(order, lanes); 2*asAdded.depth() > 3*byLevel.depth() {
+	if byLevel := l.inOrder(l.nodesByLevel(), lanes); 2*asAdded.depth() > 3*byLevel.depth() {
 		return byLevel
 	}
 	return asAdded
@@ -73,4 +83,40 @@ func (l *Shape) inOrder(order []int32, lanes int) *Shape {
 	narrow := *l
 	narrow.Graph = out.simplify(directEdges)
 	return &narrow
+}
+
+// Pieces cuts the shape's graph into graphs of at most so many nodes, which must run one after another. As in Graph, their
+// tasks are indexes into Items. A record counts for eight nodes, since it is also a branch.
+func (l *Shape) Pieces(most int) []*DAG {
+	const recordWeight = 8
+	g, total := l.Graph, 0
+	weight := func(n int32) int {
+		if g.Task[n] != None && !l.isWork(n) {
+			return recordWeight
+		}
+		return 1
+	}
+	for n := range g.Len() {
+		total += weight(n)
+	}
+	if total <= most {
+		return []*DAG{g}
+	}
+	var pieces []*DAG
+	var after []int32
+	pieceOf, renamed, room := make([]int, g.Len()), make([]int32, g.Len()), 0
+	for _, n := range l.nodesByLevel() {
+		if room -= weight(n); room < 0 {
+			pieces, room = append(pieces, new(DAG)), most-weight(n)
+		}
+		last := len(pieces) - 1
+		after = after[:0]
+		for _, p := range g.Preds(n) {
+			if pieceOf[p] == last {
+				after = append(after, renamed[p])
+			}
+		}
+		pieceOf[n], renamed[n] = last, pieces[last].add(g.Task[n], after...)
+	}
+	return pieces
 }

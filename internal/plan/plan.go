@@ -78,8 +78,8 @@ type Port struct {
 	Ref
 	// Index is its place in its segment's Ports.
 	Index int32
-	// Polled is set if host units or a future wait for it, Exported if other segments do, and Tail if it is
-	// last on a lane that no other lane waits for, so that the tails together end the segment.
+	// Polled is set if host units or a future wait for it, and Exported if other segments do. Tail is set if it is the
+	// last node of its lane. The lane's stream is free once its tail has ended, and the segment ends with all its tails.
 	Polled, Exported, Tail bool
 }
 

@@ -208,7 +208,7 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 			require.True(t, subset(want, run.before[task]), "seed %d: task %d starts early", seed, task)
 			require.True(t, subset(run.hosts[task], want), "seed %d: task %d waits for a stranger", seed, task)
 			require.True(t, !tasks[task].WaitOnHost || subset(want, run.ended[unitOf(p, int32(task))]), "seed %d: task %d is enqueued early", seed, task)
-			require.True(t, !tasks[task].OwnSegment || len(p.Segments[p.Units[p.Places[task].Unit].Segment].Nodes) == 1, "seed %d: task %d has segmentClass", seed, task)
+			require.True(t, !tasks[task].OwnSegment || len(p.Segments[p.Units[p.Places[task].Unit].Segment].Nodes) == 1, "seed %d: task %d shares its segment", seed, task)
 		}
 		for _, s := range p.Segments {
 			require.LessOrEqual(t, s.Lanes, lanes)

@@ -19,33 +19,33 @@ import (
 	"github.com/braid/braid/sched"
 )
 
-// trainLength is that of CUDA.
-const trainLength = 16
+// batchLength is that of CUDA.
+const batchLength = 16
 
-// getTrains runs chains until the scheduler has trains, and returns how many trips they have made.
-func getTrains(t *testing.T, s *sched.Scheduler) (trips int) {
-	gputest.Eventually(t, "there are trains", func() bool {
+// buildChainGraphs runs chains until some are launched in batches, and returns how many graphs have been launched by then.
+func buildChainGraphs(t *testing.T, s *sched.Scheduler, counts *gputest.Counts) int64 {
+	before := counts.GraphLaunches.Load()
+	gputest.Eventually(t, "there are batches", func() bool {
 		require.NoError(t, run(t, s, chain(100, emptyKernel)))
-		_, trips = s.Trains()
-		return trips > 0
+		return counts.GraphLaunches.Load() > before
 	})
-	return trips
+	return counts.GraphLaunches.Load()
 }
 
-func TestAChainGoesByTrainInItsFirstRun(t *testing.T) {
-	const trips, rest = 20, 5
+func TestAChainIsLaunchedInBatchesInItsFirstRun(t *testing.T) {
+	const batches, rest = 20, 5
 	for name, c := range map[string]struct {
-		opts   []sched.Option
-		traced bool
-		trips  int
+		opts    []sched.Option
+		traced  bool
+		batches int
 	}{
-		"by default":    {trips: trips},
+		"by default":    {batches: batches},
 		"Replay(false)": {opts: []sched.Option{sched.Replay(false)}},
 		"traced":        {traced: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p, backend := gputest.SimWith(t, gputest.Batches(trainLength), sim.KeepLog())
-			s, g, ctx := newScheduler(t, p, c.opts...), newStencil(t, p.Devices()[0], 1, trips*trainLength+rest), t.Context()
+			p, backend := gputest.SimWith(t, gputest.Batches(batchLength), sim.KeepLog())
+			s, g, ctx := newScheduler(t, p, c.opts...), newStencil(t, p.Devices()[0], 1, batches*batchLength+rest), t.Context()
 			g.Add(graph.Fill(gputest.Zeros(t, p.Devices()[0], 1), 1)) // on a second lane
 			if c.traced {
 				ctx = sched.WithTrace(ctx, new(sched.Trace))
@@ -55,16 +55,16 @@ func TestAChainGoesByTrainInItsFirstRun(t *testing.T) {
 				r = s.Submit(ctx, g.Graph)
 				require.NoError(t, gputest.Await(t, r))
 			})
-			assert.Equal(t, c.trips, calls["cuGraphLaunch"])
-			assert.Equal(t, len(g.tasks)-c.trips*trainLength, calls["cuLaunchKernel"])
+			assert.Equal(t, c.batches, calls["cuGraphLaunch"])
+			assert.Equal(t, len(g.tasks)-c.batches*batchLength, calls["cuLaunchKernel"])
 			g.check(t, r, make([]uint32, 2))
 		})
 	}
 }
 
-func TestRunsThatShareAStreamShareItsTrain(t *testing.T) {
-	eachWith(t, gputest.Batches(trainLength), func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
-		before := getTrains(t, s)
+func TestRunsThatShareAStreamShareItsChainGraph(t *testing.T) {
+	eachCounted(t, gputest.Batches(batchLength), func(t *testing.T, s *sched.Scheduler, d *gpu.Device, counts *gputest.Counts) {
+		before := buildChainGraphs(t, s, counts)
 		var group errgroup.Group
 		for caller := range 8 {
 			x := gputest.Zeros(t, d, 2)
@@ -86,14 +86,13 @@ func TestRunsThatShareAStreamShareItsTrain(t *testing.T) {
 			})
 		}
 		require.NoError(t, group.Wait())
-		_, trips := s.Trains()
-		assert.Greater(t, trips, before)
+		assert.Greater(t, counts.GraphLaunches.Load(), before)
 	}, sched.Streams(2))
 }
 
 // On CUDA, a call that stalled would wait for the gate, which opens only when the other runs have ended.
-func TestTrainsHoldUpNoLaunchBehindALongKernel(t *testing.T) {
-	eachWith(t, gputest.Batches(trainLength), func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+func TestBatchesHoldUpNoLaunchBehindALongKernel(t *testing.T) {
+	eachCounted(t, gputest.Batches(batchLength), func(t *testing.T, s *sched.Scheduler, d *gpu.Device, counts *gputest.Counts) {
 		gate, x, y := gputest.NewGate(t, d), gputest.Zeros(t, d, 1), gputest.Zeros(t, d, 1)
 		adding := func(n int, to *gpu.Buffer[uint32]) *graph.Graph {
 			return chain(n, func() *graph.Task { return add(to, 1) })
@@ -102,11 +101,10 @@ func TestTrainsHoldUpNoLaunchBehindALongKernel(t *testing.T) {
 		require.NoError(t, own.Launch(gate.Launch()))
 		gate.AwaitEntry(t)
 		require.NoError(t, run(t, s, adding(100, x)))
-		trains, _ := s.Trains()
-		assert.Zero(t, trains, "none is made while a kernel runs")
+		assert.Zero(t, counts.GraphsBuilt.Load(), "none is made while a kernel runs")
 		gate.Open()
 		require.NoError(t, own.Synchronize(t.Context()))
-		getTrains(t, s)
+		buildChainGraphs(t, s, counts)
 
 		gate.Shut()
 		ctx, cancel := context.WithCancel(t.Context())
@@ -122,13 +120,13 @@ func TestTrainsHoldUpNoLaunchBehindALongKernel(t *testing.T) {
 		gate.Open()
 		require.ErrorIs(t, gputest.Await(t, long), context.Canceled)
 		assert.Equal(t, []uint32{added}, gputest.Read(t, x))
-		assert.Less(t, gputest.Read(t, y)[0], uint32(2100), "so many were past cancelling")
+		assert.Less(t, gputest.Read(t, y)[0], uint32(500), "so many were past cancelling")
 	})
 }
 
-func TestNoMoreTrainsAreMadeOnceAKernelHasStarted(t *testing.T) {
+func TestNoMoreChainGraphsAreBuiltOnceAKernelHasStarted(t *testing.T) {
 	var launch func() error
-	p, backend := gputest.SimWith(t, gputest.Batches(trainLength), sim.Intercept(func(c sim.Call) error {
+	p, backend := gputest.SimWith(t, gputest.Batches(batchLength), sim.Intercept(func(c sim.Call) error {
 		if c.Name == "cuGraphInstantiateWithFlags" {
 			return launch()
 		}
@@ -140,9 +138,9 @@ func TestNoMoreTrainsAreMadeOnceAKernelHasStarted(t *testing.T) {
 	assert.Equal(t, 1, backend.Live().Graphs)
 }
 
-func TestSubmitMakesNoTrain(t *testing.T) {
-	p, backend := gputest.SimWith(t, gputest.Batches(trainLength))
-	s, g := newScheduler(t, p), chain(trainLength+2, emptyKernel)
+func TestSubmitBuildsNoChainGraph(t *testing.T) {
+	p, backend := gputest.SimWith(t, gputest.Batches(batchLength))
+	s, g := newScheduler(t, p), chain(batchLength+2, emptyKernel)
 	gate, own := gputest.NewGate(t, p.Devices()[0]), gputest.Stream(t, p.Devices()[0])
 	require.NoError(t, own.Launch(gate.Launch()))
 	require.NoError(t, run(t, s, g)) // a first run is always handed to another goroutine
@@ -153,7 +151,7 @@ func TestSubmitMakesNoTrain(t *testing.T) {
 	assert.Zero(t, backend.Live().Graphs)
 }
 
-func TestTheFuturesOfAStoppedTrainSayWhatHasRun(t *testing.T) {
+func TestTheFuturesOfAStoppedBatchSayWhatHasRun(t *testing.T) {
 	for _, failing := range []bool{true, false} {
 		for n := int32(1); n <= 25; n++ {
 			ctx, cancel := context.WithCancel(t.Context())
@@ -175,7 +173,7 @@ func TestTheFuturesOfAStoppedTrainSayWhatHasRun(t *testing.T) {
 			switch err := gputest.Await(t, r); {
 			case !failing:
 				require.ErrorIs(t, err, context.Canceled)
-				require.ErrorIs(t, r.Future(g.tasks[24]).Err(), sched.ErrSkipped, "it is two trips later, at least")
+				require.ErrorIs(t, r.Future(g.tasks[24]).Err(), sched.ErrSkipped, "it is two batches later, at least")
 			case struck.Load() == "cuGraphLaunch":
 				require.ErrorIs(t, err, errBoom)
 			default:

@@ -85,7 +85,7 @@ type world struct {
 	scheduler *sched.Scheduler
 	regions   []*region
 	limit     *graph.Limit
-	plain     bool // no GPU task has a function, so segments can have beacons
+	plain     bool // no GPU task has a function, so segments can have done flags
 	nests     bool // a task submits a graph of its own, in which a freed buffer is an error
 	// Each function of a task counts fuse down, and the one that reaches zero calls blow.
 	fuse atomic.Int64
@@ -99,7 +99,7 @@ func (w *world) tick() {
 }
 
 func newProgram(t *testing.T, s *sched.Scheduler, seed uint64) *program {
-	prog := &program{Rand: rand.New(rand.NewPCG(seed, 1)), world: &world{scheduler: s, limit: graph.NewLimit(1 + int(seed%2)), plain: seed%7 < 2}}
+	prog := &program{Rand: rand.New(rand.NewPCG(seed, 1)), world: &world{scheduler: s, limit: graph.NewLimit(1 + int(seed%2)), plain: seed%11 < 3}}
 	devices := s.Platform().Devices()
 	for i := range 5 + 2*len(devices) {
 		r := &region{model: make([]uint32, regionLen)}

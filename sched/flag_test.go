@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,22 +18,21 @@ import (
 	"github.com/braid/braid/sched"
 )
 
-// runUntilLit runs g until its next run will end by a beacon.
-func runUntilLit(t *testing.T, s *sched.Scheduler, g *graph.Graph) (runs int) {
+// runUntilFlagged runs g until its next run will end by a done flag, if it has one.
+func runUntilFlagged(t *testing.T, s *sched.Scheduler, g *graph.Graph) (runs int) {
 	t.Helper()
 	runs = runUntilReplayed(t, s, g)
-	require.Equal(t, 1, s.Beacons(g))
 	require.NoError(t, run(t, s, g)) // the first replay has an event, since nobody knows how long it takes
 	return runs + 1
 }
 
-func TestOnlyAFewSmallKernelsEndWithABeacon(t *testing.T) {
-	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+func TestOnlyAFewSmallKernelsEndWithADoneFlag(t *testing.T) {
+	eachCounted(t, gputest.SameCaps, func(t *testing.T, s *sched.Scheduler, d *gpu.Device, counts *gputest.Counts) {
 		x, y, large := gputest.Zeros(t, d, 1), gputest.Zeros(t, d, 1), gputest.Zeros(t, d, 1<<16)
 		first := add(x, 1)
 		for name, c := range map[string]struct {
 			*graph.Graph
-			beacons int
+			flags int64
 		}{
 			"a kernel":            {graph.Group(add(x, 1)), 1},
 			"a join":              {graph.New().Then(add(x, 1), graph.Fill(y, 1)).Then(mix(x, y, 0)), 1},
@@ -44,25 +44,31 @@ func TestOnlyAFewSmallKernelsEndWithABeacon(t *testing.T) {
 			"a long chain":        {chain(40, emptyKernel), 0},
 			"a segment waits too": {graph.New().Add(first, do("aside", func() {}).Uses(y), graph.Copy(y, x).After(first)), 0},
 		} {
-			runUntilReplayed(t, s, c.Graph)
-			assert.Equal(t, c.beacons, s.Beacons(c.Graph), name)
+			runUntilFlagged(t, s, c.Graph)
+			most := int64(0)
+			for range 5 { // a segment that was slow in its last run gets an event
+				launches, records := counts.GraphLaunches.Load(), counts.Records.Load()
+				require.NoError(t, run(t, s, c.Graph))
+				most = max(most, counts.GraphLaunches.Load()-launches-(counts.Records.Load()-records))
+			}
+			assert.Equal(t, c.flags, most, name)
 		}
 	})
 }
 
-func TestAReplayWithABeaconIsOneCall(t *testing.T) {
+func TestAReplayWithADoneFlagIsOneCall(t *testing.T) {
 	p, backend := gputest.Sim(t, sim.KeepLog())
 	s, g := newScheduler(t, p), chain(5, emptyKernel)
-	runUntilLit(t, s, g)
+	runUntilFlagged(t, s, g)
 	assert.Equal(t, map[string]int{"cuGraphLaunch": 1}, callsDuring(backend, func() { require.NoError(t, run(t, s, g)) }))
 }
 
-func TestABeaconIsNeverEarly(t *testing.T) {
+func TestADoneFlagIsNeverEarly(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		gate := gputest.NewGate(t, d)
 		g := graph.Group(graph.Launch(gate.Launch()))
 		gate.Open()
-		runUntilLit(t, s, g)
+		runUntilFlagged(t, s, g)
 		gate.Shut()
 		r := s.Submit(t.Context(), g)
 		gate.AwaitEntry(t)
@@ -73,7 +79,7 @@ func TestABeaconIsNeverEarly(t *testing.T) {
 	})
 }
 
-func TestAllThatWasWrittenIsThereWhenABeaconIsLit(t *testing.T) {
+func TestAllThatWasWrittenIsThereWhenADoneFlagIsSet(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		words, rounds := 1<<15, 500
 		if d.Simulated() {
@@ -85,7 +91,7 @@ func TestAllThatWasWrittenIsThereWhenABeaconIsLit(t *testing.T) {
 			x, copied, added := gputest.Zeros(t, d, words), must(gpu.AllocHost[uint32](d, words)), must(gpu.AllocHost[uint32](d, words))
 			clear(added.Data())
 			g := graph.New().Then(add(x, 1)).Then(graph.Copy(copied, x)).Then(add(added, 1))
-			runs := uint32(runUntilLit(t, s, g))
+			runs := uint32(runUntilFlagged(t, s, g))
 			starts = append(starts, func() error {
 				for range rounds {
 					if err := s.Run(t.Context(), g); err != nil {
@@ -109,16 +115,16 @@ func TestAllThatWasWrittenIsThereWhenABeaconIsLit(t *testing.T) {
 	})
 }
 
-func TestAnIllegalAddressEndsTheWaitForABeacon(t *testing.T) { checkFaultBeforeBeacon(t, 1) }
+func TestAnIllegalAddressEndsTheWaitForADoneFlag(t *testing.T) { checkFaultBeforeFlag(t, 1) }
 
-func TestADeviceAssertEndsTheWaitForABeacon(t *testing.T) { checkFaultBeforeBeacon(t, 2) }
+func TestADeviceAssertEndsTheWaitForADoneFlag(t *testing.T) { checkFaultBeforeFlag(t, 2) }
 
-func checkFaultBeforeBeacon(t *testing.T, way uint32) {
+func checkFaultBeforeFlag(t *testing.T, way uint32) {
 	gputest.Isolated(t, func(t *testing.T, p *gpu.Platform) {
 		s, how := newScheduler(t, p), must(gpu.AllocHost[uint32](p.Devices()[0], 1))
 		how.Data()[0] = 0
 		g := graph.Group(graph.Launch(gputest.Trip, gputest.One, gpu.In(how), uintptr(0)))
-		runUntilLit(t, s, g)
+		runUntilFlagged(t, s, g)
 		how.Data()[0] = way
 		err := run(t, s, g)
 		require.ErrorIs(t, err, gpu.ErrDeviceLost)
@@ -126,7 +132,9 @@ func checkFaultBeforeBeacon(t *testing.T, way uint32) {
 	})
 }
 
-func TestLaunchesThatAreLeftInLineEachHaveTheirOwnEnd(t *testing.T) {
+func TestQueuedLaunchesEachHaveTheirOwnEnd(t *testing.T) { synctest.Test(t, checkQueuedLaunches) }
+
+func checkQueuedLaunches(t *testing.T) {
 	var launches atomic.Int32
 	launches.Store(-1000)
 	entered, release := make(chan struct{}), make(chan struct{})
@@ -149,7 +157,7 @@ func TestLaunchesThatAreLeftInLineEachHaveTheirOwnEnd(t *testing.T) {
 	for range 5 {
 		x := gputest.Zeros(t, p.Devices()[0], 1)
 		g := graph.Group(add(x, 1))
-		require.Equal(t, 4, runUntilLit(t, s, g))
+		require.Equal(t, 4, runUntilFlagged(t, s, g))
 		graphs, counts = append(graphs, g), append(counts, x)
 	}
 	launches.Store(0)
@@ -176,12 +184,12 @@ func TestLaunchesThatAreLeftInLineEachHaveTheirOwnEnd(t *testing.T) {
 	}
 }
 
-// The kernel that has lit a beacon may still be running when Done closes.
-func TestABeaconKeepsNeitherMemoryNorTheDevice(t *testing.T) {
+// The kernel that has set a flag may still be running when Done closes.
+func TestADoneFlagKeepsNeitherMemoryNorTheDevice(t *testing.T) {
 	for seed := range uint64(300) {
 		p, backend := gputest.Sim(t, sim.Seed(seed))
 		s, d, g := newScheduler(t, p), p.Devices()[0], graph.Group(emptyKernel())
-		runUntilLit(t, s, g)
+		runUntilFlagged(t, s, g)
 		before, managed := backend.Live().Allocations, must(gpu.AllocManaged[byte](d, 1))
 		require.NoError(t, s.Run(t.Context(), g))
 		require.NoError(t, managed.Free())

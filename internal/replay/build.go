@@ -1,0 +1,185 @@
+package replay
+
+import (
+	"fmt"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/ir"
+	"github.com/braid/braid/internal/plan"
+)
+
+const (
+	// nodesPerSplit is how many operations an extra segment must bring into replay, to pay for its events.
+	nodesPerSplit = 8
+	// maxWidth is the most operations side by side in a device graph. The time to instantiate one grows with the square of
+	// its width, and holds up all launches. A wider segment starts on laneCounts[0] lanes.
+	maxWidth = 1024
+)
+
+var errStopped = fmt.Errorf("the scheduler is %w", core.ErrClosed)
+
+// builder makes one Version, on a goroutine of its own. The version's tuners keep it, to build other layouts.
+type builder struct {
+	cache              *Cache
+	manager            *Manager
+	learnt             knowledge
+	eager, provisional bool
+
+	// These two are given if the current version has captured its closures.
+	program  *ir.Program
+	captures *captures
+	stage    driver.Memory
+}
+
+func (b *builder) build() (_ *Version, err error) {
+	v := &Version{learnt: b.learnt, provisional: b.provisional}
+	defer func() {
+		if err != nil {
+			v.release(b.manager)
+		}
+	}()
+	if b.program == nil {
+		b.program = b.plan()
+		if !b.provisional {
+			if v.captures, err = b.prepareCaptures(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if v.Program, v.final = b.program, v.captures == nil && !v.provisional; v.captures != nil {
+		b.manager.keep(b.cache, v.captures, 0)
+		defer func() {
+			if err != nil {
+				b.manager.release(v.captures)
+			}
+		}()
+	}
+
+	v.segments = make([]segmentGraph, len(b.program.Segments))
+	var chosen []*ir.Segment
+	for i := range b.program.Segments {
+		s := &b.program.Segments[i]
+		o := b.learnt.segmentObstacle(b.program, s)
+		switch captured := b.hasCaptures(s); {
+		case o.exists():
+			v.segments[i].obstacle = o
+		case !captured && v.final:
+			v.segments[i].obstacle.reason = "other graphs' Replayable closures had all 128 of the device's streams for captures"
+		case captured && (v.final || b.eager):
+			chosen = append(chosen, s)
+		}
+	}
+	if err := b.allocate(v, chosen); err != nil {
+		return nil, err
+	}
+	return v, b.holdingMemory(func() error { return b.buildSegments(v, chosen) })
+}
+
+// plan runs the optional passes, and plans the result. It keeps what cannot be replayed apart from what can, if that
+// brings enough into replay.
+func (b *builder) plan() *ir.Program {
+	first := b.cache.first
+	g := b.manager.config.Passes.RunOptional(first.Graph)
+	options := ir.Options{Lanes: b.manager.lanes, Downloads: func(op *ir.Op) bool { return b.learnt.examples[op.LateIndex].Download }}
+	whole := first
+	if g != first.Graph || g.Lates > 0 {
+		whole = ir.Schedule(g, options)
+	}
+	options.Isolate = func(op *ir.Op) bool { return b.learnt.opObstacle(g, op).exists() }
+	for id := range g.Ops {
+		if op := &g.Ops[id]; op.Kind.OnHost() || !options.Isolate(op) {
+			continue
+		}
+		split := ir.Schedule(g, options)
+		if b.replayableNodes(split)-b.replayableNodes(whole) >= nodesPerSplit*(len(split.Segments)-len(whole.Segments)) {
+			return split
+		}
+		break
+	}
+	return whole
+}
+
+func (b *builder) replayableNodes(p *ir.Program) (nodes int) {
+	for i := range p.Segments {
+		if s := &p.Segments[i]; !b.learnt.segmentObstacle(p, s).exists() {
+			nodes += len(s.Nodes)
+		}
+	}
+	return nodes
+}
+
+// hasCaptures reports whether all of a segment's closures, if any, have been captured.
+func (b *builder) hasCaptures(s *ir.Segment) bool {
+	for id := range s.Ops {
+		if b.program.Ops[id].Kind == ir.DeviceFunc && b.captures.of(id) == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// allocate gets the memory that the nodes of the segments point to, apart from the graph's own.
+func (b *builder) allocate(v *Version, segments []*ir.Segment) error {
+	for _, s := range segments {
+		if len(s.Lates) > 0 {
+			if err := b.manager.devices[s.Device].allocateSpare(); err != nil {
+				return err
+			}
+		}
+		if staging := b.program.Staging; s.Staged && b.stage.Bytes == 0 {
+			var err error
+			if b.stage, err = staging.Device.BorrowStaging(staging.Bytes); err != nil {
+				return err
+			}
+			v.Stage = b.stage
+			b.keep(v, &stagingBlock{staging.Device, b.stage}, b.stage.Bytes)
+		}
+	}
+	return nil
+}
+
+func (b *builder) keep(v *Version, h handles, bytes int) {
+	b.manager.keep(b.cache, h, bytes)
+	v.owned = append(v.owned, h)
+}
+
+// holdingMemory calls fn with the graph's memory held, since the driver checks the addresses in nodes.
+func (b *builder) holdingMemory(fn func() error) (err error) {
+	b.program.Platform.WithTempHolds(func() {
+		if err = b.program.Memory.Extend(); err == nil {
+			defer b.program.Memory.Drop()
+			err = fn()
+		}
+	})
+	return err
+}
+
+func (b *builder) buildSegments(v *Version, segments []*ir.Segment) error {
+	for _, s := range segments {
+		shape := b.program.Plan.ShapeOf(s.Segment, b.nodeKind)
+		width, lanes := shape.Width(), 0
+		if width > maxWidth {
+			width, lanes = laneCounts[0], laneCounts[0]
+		}
+		g, err := b.instantiate(s, shape, lanes)
+		if err != nil {
+			return err
+		}
+		b.keep(v, g, g.bytes())
+		if v.segments[s.Index].graph = g; v.final {
+			v.segments[s.Index].tuner = newTuner(b, s, shape, g, width)
+		}
+	}
+	return nil
+}
+
+func (b *builder) nodeKind(id int32) plan.NodeKind {
+	switch op := &b.program.Ops[id]; {
+	case op.Empty():
+		return plan.Empty
+	case op.Kind == ir.DeviceFunc:
+		return plan.LaneOrdered
+	}
+	return plan.Normal
+}

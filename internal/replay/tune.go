@@ -1,0 +1,164 @@
+package replay
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/braid/braid/internal/ir"
+	"github.com/braid/braid/internal/plan"
+)
+
+// The best shape for a wide device graph depends on how long its operations take. So a segment is replayed as written, and
+// then on fewer and fewer lanes. Each layout is timed on the device in the user's own runs, and the fastest stays.
+
+// laneCounts are tried in this order. A step too far is then at most twice as slow as the one before.
+var laneCounts = []int{256, 128, 64, 32, 16, 8, 4}
+
+const (
+	fewestTuned = 32 // nodes
+	trialRuns   = 4
+	// A segment whose time has changed by half is tuned again, after a number of runs that doubles from first to last.
+	firstRetune, lastRetune = 32, 1 << 16
+)
+
+// tuner chooses a segment's layout. It belongs to the graph's active run, except as noted.
+type tuner struct {
+	builder *builder
+	segment *ir.Segment
+	shape   *plan.Shape
+	widths  []int  // those of laneCounts that change the shape
+	initial layout // which the version owns
+
+	best, trial layout // trial is zero between trials
+	loser       layout // of the last run, whose other segments may still have waited for its events
+	previous    time.Duration
+	untried     []int // of widths
+	runs        int   // of the trial, or since the last one
+	building    bool
+	built       atomic.Pointer[layout] // from the background; without a graph if that failed
+	bestLanes   atomic.Int32           // for anybody to read
+
+	usual       time.Duration // how long best took at first, as the host sees it
+	unusualRuns int           // in a row, that took much more or less
+	retuneAfter int
+}
+
+type layout struct {
+	*deviceGraph
+	took time.Duration
+}
+
+// newTuner returns nil for a segment that has only one layout. width is that of initial.
+func newTuner(b *builder, s *ir.Segment, shape *plan.Shape, initial *deviceGraph, width int) *tuner {
+	widths := slices.DeleteFunc(slices.Clone(laneCounts), func(lanes int) bool { return lanes >= width })
+	if len(s.Nodes) < fewestTuned || len(widths) == 0 {
+		return nil
+	}
+	t := &tuner{builder: b, segment: s, shape: shape, widths: widths, initial: layout{deviceGraph: initial}, retuneAfter: firstRetune}
+	t.restart()
+	return t
+}
+
+func (t *tuner) restart() {
+	t.setBest(t.initial)
+	t.trial, t.untried, t.previous, t.runs, t.usual, t.unusualRuns = t.initial, t.widths, 0, 0, 0, 0
+}
+
+func (t *tuner) setBest(l layout) {
+	t.discard(t.best)
+	t.best = l
+	t.bestLanes.Store(int32(l.lanes))
+}
+
+func (t *tuner) discard(l layout) {
+	if l.deviceGraph != nil && l.deviceGraph != t.initial.deviceGraph {
+		t.builder.manager.release(l.deviceGraph)
+	}
+}
+
+// choose returns the layout for this run, and whether to time it. usual is how long the segment has taken lately.
+func (t *tuner) choose(usual time.Duration) (_ *deviceGraph, timed bool) {
+	t.discard(t.loser)
+	t.loser = layout{}
+	switch {
+	case t.trial.deviceGraph != nil:
+	case t.building:
+		if next := t.built.Swap(nil); next != nil {
+			if t.trial, t.building = *next, false; next.deviceGraph == nil {
+				t.untried = nil
+			}
+		}
+	case len(t.untried) > 0:
+		t.buildNext()
+	default:
+		t.checkForChange(usual)
+	}
+	if t.trial.deviceGraph != nil {
+		return t.trial.deviceGraph, true
+	}
+	return t.best.deviceGraph, false
+}
+
+func (t *tuner) buildNext() {
+	if t.initial.device.LongestWait() > longKernel {
+		return // instantiating might wait for that kernel
+	}
+	b, lanes := t.builder, t.untried[0]
+	t.untried, t.building = t.untried[1:], true
+	b.manager.inBackground(func() {
+		next := new(layout)
+		_ = b.holdingMemory(func() (err error) { // the best layout so far still works
+			if next.deviceGraph, err = b.instantiate(t.segment, t.shape, lanes); err == nil {
+				b.manager.keep(b.cache, next.deviceGraph, next.bytes())
+			}
+			return err
+		})
+		t.built.Store(next)
+	})
+}
+
+// checkForChange starts over if the segment's operations seem to have changed.
+func (t *tuner) checkForChange(took time.Duration) {
+	switch t.runs++; {
+	case t.runs <= trialRuns:
+		t.usual = took
+	case 2*took <= 3*t.usual && 3*took >= 2*t.usual:
+		t.unusualRuns = 0
+	default:
+		if t.unusualRuns++; t.unusualRuns >= trialRuns && t.runs >= t.retuneAfter {
+			t.retuneAfter = min(2*t.retuneAfter, lastRetune)
+			t.restart()
+		}
+	}
+}
+
+// observe takes the time of one run of the trial.
+func (t *tuner) observe(took time.Duration) {
+	// Other work only ever adds time, so the least counts. The first run also uploads the graph.
+	if t.runs++; t.runs == 1 || took < t.trial.took {
+		t.trial.took = took
+	}
+	muchSlower := t.runs > 1 && t.trial.deviceGraph != t.initial.deviceGraph && 2*t.trial.took > 3*t.best.took
+	if t.runs == trialRuns || muchSlower {
+		t.endTrial(t.trial)
+		t.trial, t.runs = layout{}, 0
+	}
+}
+
+func (t *tuner) endTrial(l layout) {
+	switch {
+	case l.deviceGraph == t.initial.deviceGraph:
+		if t.setBest(l); l.took == 0 || l.took > t.builder.manager.config.TunableOp*time.Duration(len(t.segment.Nodes)) {
+			t.untried = nil
+		}
+		return
+	case l.took < t.best.took-t.best.took/50:
+		t.setBest(l)
+	default:
+		if t.loser = l; t.previous > 0 && l.took > t.previous+t.previous/10 {
+			t.untried = nil
+		}
+	}
+	t.previous = l.took
+}

@@ -1,0 +1,109 @@
+package sched
+
+import (
+	"context"
+
+	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/ir"
+	"github.com/braid/braid/internal/streams"
+)
+
+// Enqueue implements launch.Owner.
+func (s *segmentRun) Enqueue(c driver.Calls, id ir.OpID, stream *streams.Stream) (wait func(), err error) {
+	r, t := s.run, deviceTask{s, c, id, &s.state.program.Ops[id], stream}
+	if r.scheduler.profiled {
+		defer r.scheduler.platform.Range(t.op.Name)()
+	}
+	if r.timing == nil {
+		return t.enqueue()
+	}
+	if t.op.Kind == ir.DeviceLate {
+		t.choose() // which is not the device's time
+	}
+	if err := r.timing.markStart(c, id, stream); err != nil {
+		return nil, err
+	}
+	if wait, err = t.enqueue(); wait != nil || err != nil {
+		return wait, err
+	}
+	return nil, r.timing.markEnd(c, id, stream)
+}
+
+// deviceTask is an operation that is being enqueued on a stream.
+type deviceTask struct {
+	*segmentRun
+	calls  driver.Calls
+	id     ir.OpID
+	op     *ir.Op
+	stream *streams.Stream
+}
+
+// enqueue returns what launch.Owner's Enqueue does.
+func (t deviceTask) enqueue() (wait func(), err error) {
+	switch t.op.Kind {
+	case ir.DeviceFunc:
+		if err = t.callClosure(t.op.GPU, t.stream.Stream); err == nil && t.state.version.WantsCaptures() && !t.run.stopped() {
+			t.state.version.Capture(t.calls, t.id, t.captureOn)
+		}
+	case ir.DeviceLate:
+		wait, err = t.enqueueChoice()
+	default:
+		return nil, t.EnqueuePlain(t.calls, t.op, t.stream)
+	}
+	if wait == nil && err == nil {
+		t.freeScratch()
+	}
+	return wait, err
+}
+
+// captureOn calls the closure a second time, with a stream that captures its work.
+func (t deviceTask) captureOn(private *core.Stream) error {
+	err := t.callClosure(t.op.GPU, private)
+	if t.run.stopped() {
+		return core.ErrCaptureLater // it may have left some of its work out
+	}
+	return err
+}
+
+func (t deviceTask) callClosure(closure func(context.Context, *core.Stream) error, stream *core.Stream) error {
+	return t.callUser(stream, func(ctx context.Context) error { return closure(ctx, stream) })
+}
+
+// callUser calls a function of the user's whose work goes on stream, and turns a panic into an error.
+func (t deviceTask) callUser(stream *core.Stream, fn func(context.Context) error) (err error) {
+	r, returned := t.run, false
+	setTaskLabels(r, t.op)
+	ctx, endScope := t.taskContext(stream)
+	defer func() {
+		endScope()
+		if clearTaskLabels(r); returned {
+			return
+		}
+		recovered := recover()
+		if err = abnormalExit(t.op.Name, recovered); recovered == nil {
+			r.fail(t.id, err) // nothing stops a Goexit, so nobody will see err
+		}
+	}()
+	call := func() { t.calls.RunForeign(func() { err = fn(ctx) }) }
+	if checks := t.state.program.Audit; checks == nil {
+		call()
+	} else if mistake := stream.Audit(checks, t.op.Name, t.op.Uses, call); err == nil {
+		err = mistake // which the function ignored
+	}
+	returned = true
+	return taskFailure(t.op, err)
+}
+
+// taskContext returns the context for one call of the operation's function, and what to call when that has returned.
+func (t deviceTask) taskContext(stream *core.Stream) (_ context.Context, end func()) {
+	root, holder := t.run.root(), t.run.body.outerHolder()
+	if t.state.program.Scratch != nil && t.op.UsesScratch() {
+		access := &scratchAccess{memory: &root.state.scratch, task: t.op.Spec, stream: stream}
+		return &taskScope{Context: root.context.tasks, holder: holder, scratch: access}, access.end
+	}
+	if holder != nil {
+		return &taskScope{Context: root.context.tasks, holder: holder}, func() {}
+	}
+	return root.context.tasks, func() {}
+}
