@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid/braid/gpu"
-	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
@@ -53,24 +52,28 @@ func BenchmarkFirstRun(b *testing.B) {
 	benchmarkRuns(b, func() *graph.Graph { return chain(1000, emptyKernel) })
 }
 
-// BenchmarkBuildAndPlan is what a first run of a stencil costs before it enqueues anything.
+// BenchmarkBuildAndPlan is what Braid's own code costs in a first run of 1,000 kernels, on a back end that does nothing.
 func BenchmarkBuildAndPlan(b *testing.B) {
 	const width = 8
-	p := gputest.Open(b, sim.New(sim.Audit(false)))
-	s, x := newScheduler(b, p), gputest.Zeros(b, p.Devices()[0], 1)
-	kernel, counts, input := &gpu.Kernel{Name: "task", Source: "none"}, gpu.Atomic(x), gpu.In(gputest.Zeros(b, p.Devices()[0], 1))
-	b.ReportAllocs()
-	for b.Loop() {
-		g, tasks := graph.New(), make([]graph.Step, 1000)
-		for i := range tasks {
-			task := graph.Launch(kernel, gputest.One, counts, input, int32(i), int32(i), int32(i), int32(0))
-			if above := i - width; above >= 0 {
-				task.After(tasks[above-min(i%width, 1) : above+min(width-i%width, 2)]...)
+	p := gputest.Open(b, gputest.Null())
+	s, d := newScheduler(b, p), p.Devices()[0]
+	kernel, counts, input := &gpu.Kernel{Name: "task", Source: "none"}, gpu.Atomic(gputest.Zeros(b, d, 1)), gpu.In(gputest.Zeros(b, d, 1))
+	for name, reach := range map[string]int{"chains": 0, "stencil": 1} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				g, tasks := graph.New(), make([]graph.Step, 1000)
+				for i := range tasks {
+					task := graph.Launch(kernel, gputest.One, counts, input, int32(i), int32(i), int32(i), int32(0))
+					if above := i - width; above >= 0 {
+						task.After(tasks[above-min(i%width, reach) : above+min(width-i%width, reach+1)]...)
+					}
+					tasks[i] = task
+					g.Add(task)
+				}
+				require.NoError(b, s.Run(context.Background(), g))
 			}
-			tasks[i] = task
-			g.Add(task)
-		}
-		must(s.ProgramOf(g))
+		})
 	}
 }
 
