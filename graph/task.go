@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/internal/core"
@@ -75,12 +74,7 @@ func newTask(name string, w core.Work, err error) *Task {
 // Launch returns a task that runs a kernel, and is named after it. The buffers among args are its declared
 // uses, and the other arguments are copied now. See gpu.Kernel for what may be passed.
 func Launch(k *gpu.Kernel, dims gpu.Dims, args ...any) *Task {
-	name := "launch"
-	if k != nil {
-		name = k.Name
-	}
-	w, err := core.NewLaunch((*core.Kernel)(k), driver.Dims(dims), args)
-	return newTask(name, w, err)
+	return (*Task)(dag.NewLaunchTask((*core.Kernel)(k), (*driver.Dims)(&dims), args))
 }
 
 // Copy returns a task that copies between buffers of the same length, on any devices. They must not overlap.
@@ -122,7 +116,12 @@ func (t *Task) change(method string, fn func(*dag.Spec)) *Task {
 
 // After makes the task wait for steps, which are part of the same submitted graph.
 func (t *Task) After(steps ...Step) *Task {
-	return t.change("After", func(s *dag.Spec) { s.After = unwrap(slices.Grow(s.After, len(steps)), steps) })
+	return t.change("After", func(s *dag.Spec) {
+		if s.After == nil {
+			s.After = make([]dag.Step, 0, len(steps))
+		}
+		s.After = unwrap(s.After, steps)
+	})
 }
 
 // Uses declares memory that the task touches. Conflicting uses order tasks, and a declared buffer outlives

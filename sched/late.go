@@ -98,7 +98,7 @@ func (t deviceTask) adopt(c *choice, spec *dag.Spec) (err error) {
 		_, hasEpilogue := t.state.program.Plan.Epilogues[int32(t.id)]
 		return c.stageTransfer(d, transfer, hasEpilogue)
 	}
-	c.work, err = d.Bind(w)
+	err = d.Bind(&c.work, w)
 	c.form.Kind, c.form.Clustered = c.work.Kind, c.work.Is(driver.Clustered)
 	return err
 }

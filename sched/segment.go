@@ -210,7 +210,7 @@ func (s *segmentRun) checkWork(err error) error {
 // stream's wait for an event carries no error. To be safe, a segment that waits for any other depends on all other devices.
 func (s *segmentRun) checkUpstreamDevices() error {
 	for _, d := range s.state.program.Devices {
-		if s.segment.WaitsForOthers && d != s.device.Core() {
+		if s.segment.WaitsForOthers() && d != s.device.Core() {
 			if err := d.Err(); err != nil {
 				return err
 			}

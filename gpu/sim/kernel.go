@@ -152,16 +152,16 @@ func (d *device) arguments(l *driver.Launch) (args []reflect.Value, spans []span
 		t := fn.In(len(args))
 		v := reflect.New(t).Elem()
 		switch {
-		case !arg.Buffer:
+		case !arg.IsBuffer():
 			v.Set(reflect.NewAt(t, l.Params()[i]).Elem())
-		case arg.Span > 0:
-			s, found := d.space.find(*(*driver.Ptr)(l.Params()[i]), arg.Span)
+		case arg.Span() > 0:
+			s, found := d.space.find(*(*driver.Ptr)(l.Params()[i]), arg.Span())
 			if !found || !d.reaches(s.block) {
 				return nil, nil, false
 			}
-			s.argument, s.readOnly = i+1, arg.Mode == driver.In
+			s.argument, s.readOnly = i+1, arg.Mode() == driver.In
 			spans = append(spans, s)
-			v.Set(reflect.SliceAt(t.Elem(), unsafe.Pointer(&s.data[0]), arg.Span/int(t.Elem().Size())))
+			v.Set(reflect.SliceAt(t.Elem(), unsafe.Pointer(&s.data[0]), arg.Span()/int(t.Elem().Size())))
 		}
 		args = append(args, v)
 	}

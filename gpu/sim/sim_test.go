@@ -90,8 +90,8 @@ func TestDevicesRefuseEachOthersHandles(t *testing.T) {
 		x := gputest.Zeros(t, there, 1)
 		w, err := core.NewLaunch((*core.Kernel)(gputest.Add), driver.Dims(gputest.One), []any{int32(1), uint32(1), x})
 		require.NoError(t, err)
-		ownLaunch, err1 := (*core.Device)(here).Bind(&w)
-		foreignLaunch, err2 := (*core.Device)(there).Bind(&w)
+		var ownLaunch, foreignLaunch driver.Op
+		err1, err2 := (*core.Device)(here).Bind(&ownLaunch, &w), (*core.Device)(there).Bind(&foreignLaunch, &w)
 		c, err3 := (*core.Device)(here).Enter()
 		other, err4 := (*core.Device)(there).Enter()
 		require.NoError(t, errors.Join(err1, err2, err3, err4))

@@ -118,8 +118,8 @@ func (w *Work) declare(uses []Use) {
 		return
 	}
 	for i := range w.Op.Launch.Args {
-		if arg := &w.Op.Launch.Args[i]; arg.Buffer {
-			arg.Mode, uses = uses[0].mode, uses[1:]
+		if arg := &w.Op.Launch.Args[i]; arg.IsBuffer() {
+			*arg, uses = driver.BufferArg(driver.Ptr(arg.Word), arg.Span(), uses[0].mode), uses[1:]
 		}
 	}
 }

@@ -56,6 +56,10 @@ type functionKey struct {
 	imageBytes   int
 }
 
+func (key *functionKey) matches(k *Kernel) bool {
+	return key.image == unsafe.SliceData(k.Image) && key.imageBytes == len(k.Image) && key.name == k.Name && key.source == k.Source
+}
+
 type module struct {
 	key     moduleKey
 	openers int // guarded by the cache's lock
@@ -89,10 +93,10 @@ func (d *Device) load(k *Kernel) (*function, error) {
 		return nil, fmt.Errorf("kernel %q has no Sim function, so it cannot run on the simulator", k.Name)
 	}
 	c := &d.kernels
-	key := functionKey{k.Name, k.Source, unsafe.SliceData(k.Image), len(k.Image)}
-	if f := c.latest.Load(); f != nil && f.key == key {
+	if f := c.latest.Load(); f != nil && f.key.matches(k) {
 		return f, nil
 	}
+	key := functionKey{k.Name, k.Source, unsafe.SliceData(k.Image), len(k.Image)}
 	c.mu.RLock()
 	f := c.functions[key]
 	c.mu.RUnlock()
@@ -192,7 +196,7 @@ func (f *function) fit(d *Device, l *driver.Launch) error {
 		return fmt.Errorf("its code takes %d arguments, and %d were given", len(f.Params), len(l.Args))
 	}
 	for i, size := range f.Params {
-		if given := int(l.Args[i].Size); given != size {
+		if given := l.Args[i].Size(); given != size {
 			return fmt.Errorf("argument %d has %d bytes, and the parameter in its code has %d", i+1, given, size)
 		}
 	}

@@ -11,26 +11,32 @@ import (
 )
 
 // NewLaunch checks a kernel's arguments and packs them.
-func NewLaunch(k *Kernel, dims driver.Dims, args []any) (Work, error) {
+func NewLaunch(k *Kernel, dims driver.Dims, args []any) (w Work, err error) {
+	err = w.SetLaunch(k, &dims, args)
+	return w, err
+}
+
+// SetLaunch is NewLaunch for a zero Work that is already in its place. After an error it is still zero.
+func (w *Work) SetLaunch(k *Kernel, dims *driver.Dims, args []any) error {
 	if err := k.check(); err != nil {
-		return Work{}, err
+		return err
 	}
-	geometry, err := geometryOf(dims)
-	l := &driver.Launch{Name: k.Name, Geometry: geometry, Sim: k.Sim}
-	w := Work{Op: driver.Op{Kind: driver.OpLaunch, Launch: l}, Kernel: k}
+	l := &driver.Launch{Name: k.Name, Sim: k.Sim}
+	var uses []Use
+	err := setGeometry(&l.Geometry, dims)
 	if err == nil {
-		w.Uses, err = pack(l, args)
+		uses, err = pack(l, args)
 	}
 	if err == nil && k.Sim != nil {
 		err = checkSim(reflect.ValueOf(k.Sim), args)
 	}
 	if err != nil {
-		return Work{}, fmt.Errorf("kernel %q: %w", k.Name, err)
+		return fmt.Errorf("kernel %q: %w", k.Name, err)
 	}
-	if dims.Grid[0] == 0 {
-		w.Op.Kind = driver.OpNone
+	if w.Op.Launch, w.Kernel, w.Uses = l, k, uses; dims.Grid[0] != 0 {
+		w.Op.Kind = driver.OpLaunch
 	}
-	return w, nil
+	return nil
 }
 
 var (
@@ -38,107 +44,139 @@ var (
 	maxBlock = [3]int{1024, 1024, 64}
 )
 
-// geometryOf checks d, and turns the extents that were left out into ones.
-func geometryOf(d driver.Dims) (g driver.Geometry, err error) {
+// setGeometry checks d, and turns the extents that were left out into ones.
+func setGeometry(g *driver.Geometry, d *driver.Dims) error {
 	for i := range 3 {
 		if d.Grid[i] < 0 || d.Grid[i] > maxGrid[i] {
-			return g, fmt.Errorf("the grid %v is negative or larger than %v", d.Grid, maxGrid)
+			return fmt.Errorf("the grid %v is negative or larger than %v", d.Grid, maxGrid)
 		}
 		if d.Block[i] < 0 || d.Block[i] > maxBlock[i] {
-			return g, fmt.Errorf("the block %v is negative or larger than %v", d.Block, maxBlock)
+			return fmt.Errorf("the block %v is negative or larger than %v", d.Block, maxBlock)
 		}
 		g.Grid[i], g.Block[i] = uint32(max(d.Grid[i], 1)), uint32(max(d.Block[i], 1))
 	}
 	switch threads := g.Block.Count(); {
 	case d.Grid[0] > 0 && d.Block[0] == 0:
-		return g, errors.New("the block has no threads: set Block, or use gpu.Cover")
+		return errors.New("the block has no threads: set Block, or use gpu.Cover")
 	case threads > driver.MaxBlockThreads:
-		return g, fmt.Errorf("the block %v has %d threads, and the most is %d", d.Block, threads, driver.MaxBlockThreads)
+		return fmt.Errorf("the block %v has %d threads, and the most is %d", d.Block, threads, driver.MaxBlockThreads)
 	case d.SharedBytes < 0 || d.SharedBytes > math.MaxInt32:
-		return g, fmt.Errorf("%d bytes of shared memory are out of range", d.SharedBytes)
+		return fmt.Errorf("%d bytes of shared memory are out of range", d.SharedBytes)
 	}
 	g.SharedBytes = uint32(d.SharedBytes)
-	return g, nil
+	return nil
 }
 
 // pack fills in l.Args and l.Table, and returns the buffers among args.
+//
+// The arguments, the table of pointers to them, and the values that are larger than a word share one block. The pointers
+// stay within that block, so the collector need not know of them, and a launch touches few cache lines.
 func pack(l *driver.Launch, args []any) ([]Use, error) {
-	if len(args) == 0 {
+	n := len(args)
+	if n == 0 {
 		return nil, nil
 	}
-	params := make([]unsafe.Pointer, len(args))
-	l.Args, l.Table = make([]driver.Arg, len(args)), &params[0]
+	block := make([]uint64, 3*n)
 	uses, bytes := make([]Use, 0, 8), 0
 	for i, given := range args {
-		arg := &l.Args[i]
-		params[i] = unsafe.Pointer(&arg.Word)
+		arg := argAt(block, i)
 		var err error
 		switch v := given.(type) { // the commonest types need no reflection
 		case int32:
-			arg.Size, *(*int32)(params[i]) = 4, v
+			*arg = wordArg(v)
 		case uint32:
-			arg.Size, *(*uint32)(params[i]) = 4, v
+			*arg = wordArg(v)
 		case float32:
-			arg.Size, *(*float32)(params[i]) = 4, v
+			*arg = wordArg(v)
 		case Use:
-			uses, err = append(uses, v), packBuffer(arg, v)
+			uses = append(uses, v)
+			*arg, err = packBuffer(v)
 		case Access:
-			uses, err = append(uses, UseOf(v)), packBuffer(arg, UseOf(v))
+			uses = append(uses, UseOf(v))
+			*arg, err = packBuffer(uses[len(uses)-1])
 		default:
-			params[i], err = packValue(arg, given)
+			block, err = packValue(block, i, given)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("argument %d %w", i+1, err)
 		}
-		if bytes += int(arg.Size); bytes > driver.MaxParamBytes {
+		if bytes += argAt(block, i).Size(); bytes > driver.MaxParamBytes {
 			return nil, fmt.Errorf("the arguments take more than %d bytes: pass the large ones in a buffer", driver.MaxParamBytes)
 		}
+	}
+	l.Args, l.Table = unsafe.Slice(argAt(block, 0), n), (*unsafe.Pointer)(unsafe.Pointer(&block[2*n]))
+	for i := range l.Args {
+		at := &l.Args[i].Word
+		if l.Args[i].Size() > 8 {
+			at = &block[*at]
+		}
+		block[2*n+i] = uint64(uintptr(unsafe.Pointer(at)))
 	}
 	kept := make([]Use, len(uses))
 	copy(kept, uses)
 	return kept, nil
 }
 
-// packBuffer, like packValue, returns errors that go on from "argument N".
-func packBuffer(arg *driver.Arg, u Use) error {
-	switch {
-	case u.isMem:
-		return errors.New("is Go memory, which a kernel cannot reach: upload it to a buffer")
-	case u.isScratch:
-		return errors.New("is a Scratch: launch from a Late task, and pass the buffer that it has in that run")
-	case u.Err() != nil:
-		return errors.New("is a nil buffer")
-	}
-	*arg = driver.Arg{Word: uint64(u.Addr()), Size: 8, Buffer: true, Span: u.bytes, Mode: u.mode}
-	return nil
+func wordArg[T int32 | uint32 | float32](v T) driver.Arg {
+	arg := driver.ValueArg(4)
+	*(*T)(unsafe.Pointer(&arg.Word)) = v
+	return arg
 }
 
-// packValue returns where it has put the value.
-func packValue(arg *driver.Arg, value any) (unsafe.Pointer, error) {
+// packBuffer, like packValue, returns errors that go on from "argument N".
+func packBuffer(u Use) (driver.Arg, error) {
+	switch {
+	case u.isMem:
+		return driver.Arg{}, errors.New("is Go memory, which a kernel cannot reach: upload it to a buffer")
+	case u.isScratch:
+		return driver.Arg{}, errors.New("is a Scratch: launch from a Late task, and pass the buffer that it has in that run")
+	case u.view == nil:
+		return driver.Arg{}, errors.New("is a nil buffer")
+	}
+	return driver.BufferArg(u.Addr(), u.bytes, u.mode), nil
+}
+
+// packValue sets argument i of block. It appends a value that is larger than a word to block, and puts its index in the
+// argument's Word.
+func packValue(block []uint64, i int, value any) ([]uint64, error) {
 	t := reflect.TypeOf(value)
+	if err := checkValueType(t); err != nil {
+		return block, err
+	}
+	arg := argAt(block, i)
+	*arg = driver.ValueArg(int(min(t.Size(), driver.MaxParamBytes+1)))
+	at := &arg.Word
+	switch size := arg.Size(); {
+	case size > driver.MaxParamBytes:
+		return block, nil // the caller refuses it
+	case size > 8:
+		start := len(block)
+		arg.Word = uint64(start)
+		block = append(block, make([]uint64, (size+7)/8)...)
+		at = &block[start]
+	}
+	reflect.NewAt(t, unsafe.Pointer(at)).Elem().Set(reflect.ValueOf(value))
+	return block, nil
+}
+
+func argAt(block []uint64, i int) *driver.Arg { return (*driver.Arg)(unsafe.Pointer(&block[2*i])) }
+
+func checkValueType(t reflect.Type) error {
 	switch {
 	case t == nil:
-		return nil, errors.New("is nil")
+		return errors.New("is nil")
 	case t.Kind() == reflect.Int || t.Kind() == reflect.Uint:
-		return nil, fmt.Errorf("is of type %v, whose size is not fixed: write %[2]v32(x) or %[2]v64(x)", t, t.Kind())
+		return fmt.Errorf("is of type %v, whose size is not fixed: write %[2]v32(x) or %[2]v64(x)", t, t.Kind())
 	case t.Kind() == reflect.Slice:
-		return nil, fmt.Errorf("is a Go slice (%v), which a kernel cannot reach: upload it to a buffer", t)
+		return fmt.Errorf("is a Go slice (%v), which a kernel cannot reach: upload it to a buffer", t)
 	case hasKind(t, isPointerLike):
-		return nil, fmt.Errorf("is of type %v, which has pointers in it: pass buffers, numbers, and arrays and structs of numbers", t)
+		return fmt.Errorf("is of type %v, which has pointers in it: pass buffers, numbers, and arrays and structs of numbers", t)
 	case hasKind(t, func(k reflect.Kind) bool { return k == reflect.Int || k == reflect.Uint }):
-		return nil, fmt.Errorf("is of type %v, which has an int or uint in it: use int32, int64, uint32 or uint64", t)
+		return fmt.Errorf("is of type %v, which has an int or uint in it: use int32, int64, uint32 or uint64", t)
 	case t.Size() == 0:
-		return nil, fmt.Errorf("is of type %v, which has size zero", t)
+		return fmt.Errorf("is of type %v, which has size zero", t)
 	}
-	at := unsafe.Pointer(&arg.Word)
-	if arg.Size = int32(min(t.Size(), driver.MaxParamBytes+1)); arg.Size > driver.MaxParamBytes {
-		return at, nil
-	}
-	if arg.Size > 8 {
-		at = unsafe.Pointer(&make([]uint64, (arg.Size+7)/8)[0])
-	}
-	reflect.NewAt(t, at).Elem().Set(reflect.ValueOf(value))
-	return at, nil
+	return nil
 }
 
 // checkSim compares args with the parameters of a kernel's Sim function.

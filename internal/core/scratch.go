@@ -29,7 +29,7 @@ func (s *scratch) use() Use {
 	if s.key == nil {
 		return Use{}
 	}
-	return Use{slice: unsafe.Pointer(s.key), bytes: 1, isScratch: true}
+	return Use{slice: unsafe.Pointer(s.key), bytes: 1, useTraits: useTraits{isScratch: true}}
 }
 
 // Scratch returns the scratch memory that u declares or lies in, or nil.

@@ -322,8 +322,8 @@ func (s *Stream) Enqueue(w *Work) error {
 		if err := s.device.Accepts(w); err != nil {
 			return err
 		}
-		op, err := s.device.Bind(w)
-		if err != nil || op.Kind == driver.OpNone {
+		var op driver.Op
+		if err := s.device.Bind(&op, w); err != nil || op.Kind == driver.OpNone {
 			return err
 		}
 		if s.options.Private && !s.captures(&op) {

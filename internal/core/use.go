@@ -19,6 +19,11 @@ type Use struct {
 	view  *view
 	slice unsafe.Pointer
 	bytes int
+	useTraits
+}
+
+// useTraits is a struct of its own because the compiler keeps a struct in registers only if it has four fields at most.
+type useTraits struct {
 	mode  driver.Mode
 	isMem bool
 	// isScratch is set if slice points to a ScratchKey, whose first byte stands for the memory.
@@ -47,7 +52,7 @@ func IsNil(v any) bool {
 // Mem returns the use of a Go slice.
 func Mem[T any](s []T) Use {
 	var elem T
-	return Use{slice: unsafe.Pointer(unsafe.SliceData(s)), bytes: len(s) * int(unsafe.Sizeof(elem)), isMem: true}
+	return Use{slice: unsafe.Pointer(unsafe.SliceData(s)), bytes: len(s) * int(unsafe.Sizeof(elem)), useTraits: useTraits{isMem: true}}
 }
 
 // MemOf returns the use of one Go value.

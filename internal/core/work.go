@@ -112,17 +112,16 @@ func (d *Device) Crosses(w *Work) bool {
 	return w.Op.Kind == driver.OpCopy && (d.remote(w.Uses[0].Allocation()) || d.remote(w.Uses[1].Allocation()))
 }
 
-// Bind makes accepted work ready to enqueue on d. It may compile and load a kernel.
-func (d *Device) Bind(w *Work) (driver.Op, error) {
-	op := w.Op
-	switch {
+// Bind makes accepted work ready to enqueue on d, and stores that in op. It may compile and load a kernel.
+func (d *Device) Bind(op *driver.Op, w *Work) error {
+	switch *op = w.Op; {
 	case w.Kernel != nil:
 		f, err := d.load(w.Kernel)
 		if err != nil {
-			return op, err
+			return err
 		}
 		if err := f.fit(d, op.Launch); err != nil {
-			return op, fmt.Errorf("kernel %q: %w", w.Kernel.Name, err)
+			return fmt.Errorf("kernel %q: %w", w.Kernel.Name, err)
 		}
 		if op.Func, op.Traits = f.Handle, f.Traits; !w.Kernel.Programmatic {
 			op.Traits &^= driver.ProgrammaticLaunch
@@ -130,20 +129,20 @@ func (d *Device) Bind(w *Work) (driver.Op, error) {
 	case d.Crosses(w):
 		return d.bindCrossing(op, w.Uses[0].Allocation(), w.Uses[1].Allocation())
 	}
-	return op, nil
+	return nil
 }
 
-func (d *Device) bindCrossing(op driver.Op, dst, src *Allocation) (driver.Op, error) {
+func (d *Device) bindCrossing(op *driver.Op, dst, src *Allocation) error {
 	for _, a := range []*Allocation{dst, src} {
 		if a == nil || a.Kind() != driver.DeviceMemory {
-			return op, fmt.Errorf("it copies between the host and another device, so it cannot run on %v", d)
+			return fmt.Errorf("it copies between the host and another device, so it cannot run on %v", d)
 		}
 	}
 	if err := errors.Join(dst.device.share(src.device), src.device.share(dst.device)); err != nil {
-		return op, err
+		return err
 	}
 	op.Kind, op.Peers = driver.OpCopyPeer, &driver.Peers{Dst: dst.device.active.Load().context, Src: src.device.active.Load().context}
-	return op, nil
+	return nil
 }
 
 // share opens d's memory to peer where the hardware allows, so that copies need not pass through the host.

@@ -55,11 +55,9 @@ type budget struct{ steps, inherited, depth int }
 func (f *flattener) freezeBodies() error {
 	f.depth++
 	defer func() { f.depth-- }()
-	for _, t := range f.Tasks {
+	slices.SortFunc(f.controls, func(a, b *Task) int { return cmp.Compare(a.index.Load(), b.index.Load()) })
+	for _, t := range f.controls {
 		c := t.spec.Control
-		if c == nil {
-			continue
-		}
 		if f.depth > MaxDepth {
 			return &TaskMistake{t.spec.Name, fmt.Errorf("it lies within %d others, which is the most for If and While", MaxDepth)}
 		}

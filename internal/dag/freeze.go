@@ -54,8 +54,15 @@ type nested struct {
 type flattener struct {
 	Frozen
 	*budget
-	graphs  []nested
-	written plan.Written
+	graphs    []nested
+	written   plan.Written
+	workspace *plan.Workspace
+
+	// These are gathered by noteTask.
+	mistake             error // of the first task that has one
+	mistakeAt           int32
+	controls            []*Task
+	namedEdges, ownUses int
 }
 
 func freeze(root *Graph, spent *budget) (*Frozen, error) {
@@ -63,14 +70,21 @@ func freeze(root *Graph, spent *budget) (*Frozen, error) {
 	if err := f.list(); err != nil {
 		return nil, err
 	}
-	tasks := f.graphs[0].size
+	f.workspace = plan.BorrowWorkspace()
+	defer f.workspace.Return()
+	tasks := int(f.graphs[0].size)
 	f.Tasks = make([]*Task, tasks)
-	f.written = plan.Written{Tasks: make([]plan.Declared, tasks), Nodes: int(tasks), Edges: make([]plan.Edge, 0, tasks)}
+	f.written = plan.Written{Tasks: plan.Temp[plan.Declared](f.workspace, tasks), Nodes: tasks, Edges: plan.Temp[plan.Edge](f.workspace, tasks)[:0]}
 	for i := range f.graphs {
 		f.flatten(&f.graphs[i])
 	}
-	if err := f.check(); err != nil {
-		return nil, err
+	for _, g := range f.graphs {
+		if g.err != nil {
+			return nil, g.err
+		}
+	}
+	if f.mistake != nil {
+		return nil, f.mistake
 	}
 	if err := f.addNamedEdges(); err != nil {
 		return nil, err
@@ -78,10 +92,10 @@ func freeze(root *Graph, spent *budget) (*Frozen, error) {
 	if err := f.freezeBodies(); err != nil {
 		return nil, err
 	}
-	if uses := f.declareUses(); root.owner != nil {
-		f.uses = mergeUses(uses)
+	if f.declareUses(); root.owner != nil {
+		f.uses = mergeUses(f.written.Uses)
 	}
-	dag, err := plan.Resolve(&f.written)
+	dag, err := plan.Resolve(&f.written, f.workspace)
 	if err != nil {
 		return nil, f.explain(err)
 	}
@@ -93,7 +107,7 @@ func (f *flattener) list() error {
 	for i := 0; i < len(f.graphs); i++ {
 		g := f.graphs[i].Graph
 		g.mu.Lock()
-		g.frozen = true
+		g.frozen.Store(true)
 		g.mu.Unlock()
 		if f.steps += len(g.entries); f.steps > MaxSteps {
 			return errTooManySteps
@@ -127,8 +141,8 @@ func (f *flattener) link(from, to int32) {
 // flatten numbers g's tasks, places its sub-graphs, and adds the edges that Then implies.
 func (f *flattener) flatten(g *nested) {
 	children := f.graphs[g.firstChild:]
-	barrier := g.entry                        // what the current stage follows
-	loose := make([]int32, 0, len(g.entries)) // the ends of the steps since
+	barrier := g.entry                                         // what the current stage follows
+	loose := plan.Temp[int32](f.workspace, len(g.entries))[:0] // the ends of the steps since
 	next := g.first
 	for entries := g.entries; len(entries) > 0; {
 		count := 1
@@ -153,6 +167,7 @@ func (f *flattener) flatten(g *nested) {
 			if e.Task != nil {
 				mirrorEnd--
 				e.Task.freeze(next, f.graphs[0].owner)
+				f.noteTask(e.Task, next)
 				f.Tasks[next], f.written.Tasks[next] = e.Task, plan.Declared{Mirror: mirrorEnd, Behind: behind}
 				f.link(follows, next)
 				loose, next = append(loose, next), next+1
@@ -197,18 +212,17 @@ func (f *flattener) gather(barrier int32, loose []int32) int32 {
 	return join
 }
 
-func (f *flattener) check() error {
-	for _, g := range f.graphs {
-		if g.err != nil {
-			return g.err
-		}
+// noteTask gathers what later steps need to know of a task that has just been frozen, while it is in the cache.
+func (f *flattener) noteTask(t *Task, index int32) {
+	s := &t.spec
+	if s.Err != nil && (f.mistake == nil || index < f.mistakeAt) {
+		f.mistake, f.mistakeAt = &TaskMistake{s.Name, s.Err}, index
 	}
-	for _, t := range f.Tasks {
-		if t.spec.Err != nil {
-			return &TaskMistake{t.spec.Name, t.spec.Err}
-		}
+	if s.Control != nil {
+		f.controls = append(f.controls, t)
 	}
-	return nil
+	f.namedEdges += len(s.After)
+	f.ownUses += len(s.Work.Uses) + len(s.Uses)
 }
 
 // TaskMistake is what is wrong with one task.
@@ -223,11 +237,9 @@ func (m *TaskMistake) Unwrap() error { return m.Err }
 
 // addNamedEdges adds the edges of After.
 func (f *flattener) addNamedEdges() (err error) {
-	edges := 0
-	for _, t := range f.Tasks {
-		edges += len(t.spec.After)
+	if edges := f.written.Edges; len(edges)+f.namedEdges > cap(edges) {
+		f.written.Edges = append(plan.Temp[plan.Edge](f.workspace, len(edges)+f.namedEdges)[:0], edges...)
 	}
-	f.written.Edges = slices.Grow(f.written.Edges, edges)
 	known := make(map[*Graph]*nested, len(f.graphs))
 	for i := range f.graphs {
 		known[f.graphs[i].Graph] = &f.graphs[i]
@@ -279,12 +291,8 @@ func (f *flattener) follow(steps []Step, node int32, named plan.Range, known map
 
 var useKinds = [...]plan.UseKind{driver.InOut: plan.Write, driver.Out: plan.Write, driver.In: plan.Read, driver.Atomic: plan.Atomic}
 
-func (f *flattener) declareUses() []plan.Use {
-	count := 0
-	for _, t := range f.Tasks {
-		count += len(t.spec.Work.Uses) + len(t.spec.Uses)
-	}
-	all := make([]plan.Use, 0, count)
+func (f *flattener) declareUses() {
+	all := plan.Temp[plan.Use](f.workspace, f.ownUses)[:0]
 	for i, t := range f.Tasks {
 		start := len(all)
 		for _, uses := range [...][]core.Use{t.spec.Work.Uses, t.spec.Uses} {
@@ -295,9 +303,9 @@ func (f *flattener) declareUses() []plan.Use {
 			}
 		}
 		all = t.spec.Control.appendInherited(all)
-		f.written.Tasks[i].Uses = all[start:]
+		f.written.Tasks[i].Uses = plan.Range{Lo: int32(start), Hi: int32(len(all))}
 	}
-	return all
+	f.written.Uses = all
 }
 
 // explain puts names into an error from Resolve.

@@ -3,8 +3,8 @@ package dag
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 var (
@@ -27,7 +27,7 @@ type Graph struct {
 	parent  *Graph
 	owner   *Task // if it is the body of one
 	err     error // the first mistake in building it
-	frozen  bool
+	frozen  atomic.Bool
 
 	once      sync.Once
 	result    *Frozen
@@ -55,7 +55,7 @@ func (g *Graph) Then(steps []Step) { g.add("Then", steps, newStage, sameStage) }
 func (g *Graph) Add(steps []Step) { g.add("Add", steps, added, added) }
 
 func (g *Graph) add(method string, steps []Step, first, rest placement) {
-	g.change(method, func() {}) // so that a refused call adopts nothing
+	g.checkNotFrozen(method) // so that a refused call adopts nothing
 	var mistake error
 	kept := steps[:0]
 	// Not under g's lock, since two graphs may be adopting each other.
@@ -74,7 +74,8 @@ func (g *Graph) add(method string, steps []Step, first, rest placement) {
 	}
 	g.change(method, func() {
 		if len(g.entries)+len(kept) > cap(g.entries) { // by more than append would, while that is little memory
-			g.entries = slices.Grow(g.entries, min(len(g.entries), 4096)+len(kept))
+			room := len(g.entries) + max(min(3*len(g.entries), 4096), len(g.entries)/4) + len(kept)
+			g.entries = append(make([]entry, 0, room), g.entries...)
 		}
 		for _, s := range kept {
 			g.entries, first = append(g.entries, entry{s, first}), rest
@@ -93,10 +94,14 @@ func (g *Graph) After(steps []Step) {
 func (g *Graph) change(method string, fn func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.frozen {
+	g.checkNotFrozen(method)
+	fn()
+}
+
+func (g *Graph) checkNotFrozen(method string) {
+	if g.frozen.Load() {
 		panic("graph: " + method + " on a frozen graph: a graph cannot be changed after its first Submit")
 	}
-	fn()
 }
 
 // adopt makes g part of a graph, or the body of a task.
@@ -108,7 +113,7 @@ func (g *Graph) adopt(parent *Graph, owner *Task) error {
 		return errors.New("a graph was added to itself, which makes a cycle")
 	case g.parent != nil || g.owner != nil:
 		return errors.New("a sub-graph is repeated: it already has a parent graph, so build a new one for each place")
-	case g.frozen:
+	case g.frozen.Load():
 		return errors.New("a graph that has been submitted is frozen, and cannot become a sub-graph")
 	}
 	g.parent, g.owner = parent, owner
@@ -122,8 +127,8 @@ func (g *Graph) Freeze() (*Frozen, error) {
 	}
 	g.mu.Lock()
 	nested := g.parent != nil || g.owner != nil
-	if !nested && !g.frozen {
-		g.frozen = true
+	if !nested && !g.frozen.Load() {
+		g.frozen.Store(true)
 	}
 	g.mu.Unlock()
 	if nested {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/braid/braid/internal/core"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/limit"
 )
 
@@ -64,6 +65,16 @@ type Task struct {
 
 // NewTask returns a task.
 func NewTask(spec Spec) *Task { return &Task{spec: spec, made: true} }
+
+// NewLaunchTask is NewTask for a kernel. It is the commonest task, so it is built in its place.
+func NewLaunchTask(k *core.Kernel, dims *driver.Dims, args []any) *Task {
+	t := &Task{made: true}
+	if t.spec.Name = "launch"; k != nil {
+		t.spec.Name = k.Name
+	}
+	t.spec.Err = t.spec.Work.SetLaunch(k, dims, args)
+	return t
+}
 
 // Change lets fn change the task. It panics if the task is frozen.
 func (t *Task) Change(method string, fn func(*Spec)) {

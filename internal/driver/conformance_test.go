@@ -3,7 +3,6 @@ package driver_test
 import (
 	"errors"
 	"testing"
-	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -56,8 +55,8 @@ func (b *bench) ready(e driver.Event) bool {
 func (b *bench) launch(k *gpu.Kernel, dims gpu.Dims, args ...any) *driver.Op {
 	w, err := core.NewLaunch((*core.Kernel)(k), driver.Dims(dims), args)
 	require.NoError(b.t, err)
-	op, err := b.device.Bind(&w)
-	require.NoError(b.t, err)
+	var op driver.Op
+	require.NoError(b.t, b.device.Bind(&op, &w))
 	return &op
 }
 
@@ -134,7 +133,7 @@ func TestALaunchCopiesItsArguments(t *testing.T) {
 		x, gate := gputest.Zeros(t, d, 1), gputest.NewGate(t, d)
 		op := b.launch(gputest.Add, gputest.One, int32(1), uint32(5), x)
 		require.NoError(t, errors.Join(b.Enqueue(b.stream, b.launch(gate.Launch())), b.Enqueue(b.stream, op)))
-		op.Launch.Params()[1] = unsafe.Pointer(new(uint32))
+		*(*uint32)(op.Launch.Params()[1]) = 0
 		gate.Open()
 		require.NoError(t, b.SyncStream(b.stream))
 		assert.Equal(t, []uint32{5}, gputest.Read(t, x))

@@ -93,14 +93,32 @@ const (
 	Atomic
 )
 
-// Arg describes one kernel argument.
+// Arg is one kernel argument. It is packed into two words, since a graph may have millions.
 type Arg struct {
-	Word   uint64 // its bytes, if they fit
-	Span   int    // a buffer's length in bytes
-	Size   int32  // the parameter's size in bytes
-	Buffer bool
-	Mode   Mode
+	// Word holds the argument's bytes, if they fit.
+	Word uint64
+	info uint64 // from the low bits up: the mode in 2, whether it is a buffer in 1, the size in 13, and the span in 48
 }
+
+// ValueArg returns an argument of up to 8,191 bytes that is not a buffer.
+func ValueArg(size int) Arg { return Arg{info: uint64(size) << 3} }
+
+// BufferArg returns the argument for span bytes at an address.
+func BufferArg(addr Ptr, span int, mode Mode) Arg {
+	return Arg{Word: uint64(addr), info: uint64(span)<<16 | 8<<3 | 1<<2 | uint64(mode)}
+}
+
+// Size returns the parameter's size in bytes.
+func (a Arg) Size() int { return int(uint16(a.info) >> 3) }
+
+// IsBuffer reports whether Span and Mode mean anything.
+func (a Arg) IsBuffer() bool { return a.info&(1<<2) != 0 }
+
+// Span returns a buffer's length in bytes.
+func (a Arg) Span() int { return int(a.info >> 16) }
+
+// Mode returns how a buffer is used.
+func (a Arg) Mode() Mode { return Mode(a.info & 3) }
 
 // Launch is a kernel call with its arguments packed, for any device.
 type Launch struct {
@@ -111,7 +129,7 @@ type Launch struct {
 	Sim   any             // the kernel's Go function, already checked against Args
 }
 
-// Params returns a pointer to each argument's bytes.
+// Params returns a pointer to each argument's bytes. The collector does not see these pointers, so they must not be changed.
 func (l *Launch) Params() []unsafe.Pointer { return unsafe.Slice(l.Table, len(l.Args)) }
 
 // GraphNode is one node of a Graph: work, a capture, the record of an event, or with none of them a join.

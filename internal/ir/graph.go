@@ -145,7 +145,7 @@ func (g *Graph) With(ops []Op, deps *plan.DAG) *Graph {
 func (g *Graph) Load() (failed OpID, err error) {
 	for id := range g.Ops {
 		if op := &g.Ops[id]; op.Kind == DeviceOp {
-			if op.Bound, err = g.DeviceOf(op).Bind(&op.Work); err != nil {
+			if err := g.DeviceOf(op).Bind(&op.Bound, &op.Work); err != nil {
 				return OpID(id), err
 			}
 		}

@@ -26,8 +26,6 @@ type Segment struct {
 	UploadBytes    int
 	// Staged is set if it has a staged transfer, and CallsUser if it has a closure or a Late task.
 	Staged, CallsUser bool
-	// WaitsForOthers is set if it waits for events of other segments.
-	WaitsForOthers bool
 }
 
 // Op returns the operation of a node, or NoOp for a join.
@@ -54,17 +52,19 @@ type Options struct {
 
 // Schedule plans a graph.
 func Schedule(g *Graph, o Options) *Program {
-	placed := make([]plan.Placed, len(g.Ops))
+	temp := plan.BorrowWorkspace()
+	defer temp.Return()
+	placed := plan.Temp[plan.Placed](temp, len(g.Ops))
 	for id := range g.Ops {
 		placed[id] = o.place(&g.Ops[id])
 	}
-	p := &Program{Graph: g, Plan: plan.Schedule(g.Deps, placed, o.Lanes), FreeAfter: g.lastScratchUsers()}
+	p := &Program{Graph: g, Plan: plan.Schedule(g.Deps, placed, o.Lanes, temp), FreeAfter: g.lastScratchUsers()}
 	p.Segments = make([]Segment, len(p.Plan.Segments))
 	for i, planned := range p.Plan.Segments {
 		p.Segments[i] = g.describe(planned, int32(i))
 	}
-	for id := range g.Ops {
-		if len(g.Ops[id].Limits) > 0 {
+	for id := range placed {
+		if placed[id].OwnSegment { // which place sets for exactly those
 			if p.Limited == nil {
 				p.Limited = map[int32]OpID{}
 			}
@@ -76,7 +76,7 @@ func Schedule(g *Graph, o Options) *Program {
 
 func (o *Options) place(op *Op) plan.Placed {
 	if op.Kind.OnHost() {
-		return plan.Placed{Device: plan.None}
+		return plan.Placed{Device: plan.None, OwnSegment: len(op.Limits) > 0}
 	}
 	placed := plan.Placed{
 		Device: op.DeviceID, Watched: op.Watched, Urgent: op.Urgent(), OwnSegment: len(op.Limits) > 0,
@@ -103,9 +103,6 @@ func (g *Graph) describe(planned *plan.Segment, index int32) Segment {
 		case DeviceLate:
 			s.Lates = append(s.Lates, id)
 		}
-	}
-	for i := range s.Nodes {
-		s.WaitsForOthers = s.WaitsForOthers || len(s.Nodes[i].Needs) > 0
 	}
 	return s
 }

@@ -5,8 +5,8 @@
 package plan
 
 import (
+	"math/bits"
 	"slices"
-	"sync"
 )
 
 // None stands for no task, node or port.
@@ -34,13 +34,16 @@ func (g *DAG) Preds(node int32) []int32 {
 func (g *DAG) Len() int32 { return int32(len(g.Task)) }
 
 func (g *DAG) add(task int32, preds ...int32) int32 {
-	g.preds = append(g.preds, preds...)
+	for _, p := range preds { // mostly too few for a call of memmove to pay
+		g.preds = append(g.preds, p)
+	}
 	g.Task, g.ends = append(g.Task, task), append(g.ends, int32(len(g.preds)))
 	return g.Len() - 1
 }
 
-func newDAG(nodes, edges int) *DAG {
-	return &DAG{Task: make([]int32, 0, nodes), ends: make([]int32, 0, nodes), preds: make([]int32, 0, edges)}
+// newDAG returns an empty DAG with room for so many nodes and edges. Here and below, a nil workspace stands for the heap.
+func newDAG(temp *Workspace, nodes, edges int) *DAG {
+	return &DAG{Task: Temp[int32](temp, nodes)[:0], ends: Temp[int32](temp, nodes)[:0], preds: Temp[int32](temp, edges)[:0]}
 }
 
 // Edge says that To follows From.
@@ -49,34 +52,45 @@ type Edge struct{ From, To int32 }
 // adjacency lists, for each of a number of nodes, the far ends of its edges.
 type adjacency struct{ starts, ends []int32 }
 
-func newAdjacency(nodes int, edges []Edge, ends func(Edge) (near, far int32)) adjacency {
-	a := adjacency{make([]int32, nodes+2), make([]int32, len(edges))}
+// direction says from which end of its edges an adjacency looks.
+type direction bool
+
+const (
+	forward  direction = false
+	backward direction = true
+)
+
+func (d direction) ends(e Edge) (near, far int32) {
+	if d == backward {
+		return e.To, e.From
+	}
+	return e.From, e.To
+}
+
+func newAdjacency(temp *Workspace, nodes int, edges []Edge, d direction) adjacency {
+	a := adjacency{Temp[int32](temp, nodes+2), Temp[int32](temp, len(edges))}
 	for _, e := range edges {
-		near, _ := ends(e)
+		near, _ := d.ends(e)
 		a.starts[near+2]++
 	}
 	for i := 2; i < len(a.starts); i++ {
 		a.starts[i] += a.starts[i-1]
 	}
 	for _, e := range edges {
-		near, far := ends(e)
+		near, far := d.ends(e)
 		a.ends[a.starts[near+1]] = far
 		a.starts[near+1]++
 	}
 	return a
 }
 
-func forward(e Edge) (near, far int32) { return e.From, e.To }
-
-func backward(e Edge) (near, far int32) { return e.To, e.From }
-
 func (a adjacency) of(node int32) []int32 { return a.ends[a.starts[node]:a.starts[node+1]] }
 
 // simplify drops the joins that nothing follows, replaces those that save too little by direct edges, and
 // drops implied edges. A join stays if direct edges would be more than spare times as many as its own.
-func (g *DAG) simplify(spare int) *DAG {
-	followers := make([]int32, g.Len())
-	for n := g.Len() - 1; n >= 0; n-- {
+func (g *DAG) simplify(temp *Workspace, spare int) *DAG {
+	followers := Temp[int32](temp, len(g.Task))
+	for n, hasJoins := g.Len()-1, slices.Contains(g.Task, None); n >= 0 && hasJoins; n-- {
 		if g.Task[n] != None || followers[n] > 0 {
 			for _, p := range g.Preds(n) {
 				followers[p]++
@@ -84,11 +98,10 @@ func (g *DAG) simplify(spare int) *DAG {
 		}
 	}
 
-	out := newDAG(len(g.Task), len(g.preds))
-	reducer := newReducer(g)
-	defer reducers.Put(reducer)
+	out := newDAG(nil, len(g.Task), len(g.preds))
+	reducer := newReducer(temp, g)
 	// A node stands for width nodes of out. If that is one, it is renamed; else they are found by descent.
-	renamed, width := make([]int32, g.Len()), make([]int32, g.Len())
+	renamed, width := Temp[int32](temp, len(g.Task)), Temp[int32](temp, len(g.Task))
 	var preds, stack []int32
 	for n := range g.Len() {
 		if g.Task[n] == None {
@@ -103,74 +116,71 @@ func (g *DAG) simplify(spare int) *DAG {
 				continue
 			}
 		}
-		preds, stack = preds[:0], append(stack, g.Preds(n)...)
-		for len(stack) > 0 {
-			p := stack[len(stack)-1]
+		preds = preds[:0]
+		for stack = append(stack, n); len(stack) > 0; {
+			from := stack[len(stack)-1]
 			stack = stack[:len(stack)-1]
-			if width[p] == 1 {
-				preds = append(preds, renamed[p])
-			} else if width[p] > 1 {
-				stack = append(stack, g.Preds(p)...)
+			for _, p := range g.Preds(from) {
+				if width[p] == 1 {
+					preds = append(preds, renamed[p])
+				} else if width[p] > 1 {
+					stack = append(stack, p)
+				}
 			}
 		}
-		slices.Sort(preds)
+		if !slices.IsSorted(preds) {
+			slices.Sort(preds)
+		}
 		renamed[n], width[n] = out.add(g.Task[n], reducer.reduce(out.Len(), slices.Compact(preds))...), 1
 	}
 	return out
 }
 
-// windowWords is how far back, in units of 64 nodes, implied edges are found.
+// windowWords is how far back, in units of 64 nodes, implied edges are found. It is a power of two.
 const windowWords = 32
 
 // reducer drops implied edges. It knows each recent node's recent ancestors, which is exact for an edge whose
 // ends are that close, since every path between them stays between them.
 type reducer struct {
-	words int32
+	words int32    // a power of two, or zero if there is nothing to do
 	sets  []uint64 // a ring of nodes, each with a ring of words
 }
 
-// reducers saves small graphs from clearing more memory than they have themselves.
-var reducers = sync.Pool{New: func() any { return new(reducer) }}
-
 // newReducer returns one that does nothing if no node has two predecessors.
-func newReducer(g *DAG) *reducer {
-	r := reducers.Get().(*reducer)
-	r.words = 0
+func newReducer(temp *Workspace, g *DAG) (r reducer) {
 	for n := range g.Len() {
 		if len(g.Preds(n)) > 1 {
-			r.words = min(g.Len()/64, windowWords) + 1
+			r.words = min(int32(1)<<bits.Len32(uint32(g.Len()-1)/64), windowWords)
+			r.sets = Temp[uint64](temp, int(min(g.Len(), 64*r.words)*r.words))
 			break
 		}
 	}
-	size := int(min(g.Len(), 64*r.words) * r.words)
-	r.sets = slices.Grow(r.sets[:0], size)[:size]
 	return r
 }
 
-func (r *reducer) set(node int32) []uint64 { return r.sets[node%(64*r.words)*r.words:][:r.words] }
+func (r *reducer) set(node int32) []uint64 { return r.sets[node&(64*r.words-1)*r.words:][:r.words] }
 
 // reduce takes the next node's sorted predecessors, and returns those that no other implies.
 func (r *reducer) reduce(node int32, preds []int32) []int32 {
 	if r.words == 0 {
 		return preds
 	}
-	ancestors := r.set(node)
-	clear(ancestors)
-	oldest := max(node/64-r.words+1, 0) // the first word in the window
+	ancestors, mask := r.set(node), r.words-1
+	if node >= 64*r.words {
+		clear(ancestors)
+	}
+	oldest := max(node/64-mask, 0) // the first word in the window
 	keep := len(preds)
-	for _, p := range slices.Backward(preds) {
-		if p/64 >= oldest {
-			at, bit := p/64%r.words, uint64(1)<<(p%64)
-			if ancestors[at]&bit != 0 {
+	for i := len(preds) - 1; i >= 0; i-- {
+		p := preds[i]
+		if word := p / 64; word >= oldest {
+			bit := uint64(1) << (p & 63)
+			if ancestors[word&mask]&bit != 0 {
 				continue
 			}
-			ancestors[at] |= bit
-			theirs := r.set(p)
-			for range p/64 - oldest + 1 {
-				ancestors[at] |= theirs[at]
-				if at--; at < 0 {
-					at = r.words - 1
-				}
+			ancestors[word&mask] |= bit
+			for theirs := r.set(p); word >= oldest; word-- {
+				ancestors[word&mask] |= theirs[word&mask]
 			}
 		}
 		keep--

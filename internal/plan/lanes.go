@@ -27,6 +27,7 @@ type layout struct {
 func (l *layout) clock(node int32) []int32 { return l.clocks[int(node)*l.width:][:l.width] }
 
 func merge(into, from []int32) {
+	into = into[:len(from)]
 	for i, v := range from {
 		into[i] = max(into[i], v)
 	}
@@ -34,19 +35,19 @@ func merge(into, from []int32) {
 
 // choose prefers to go on from a predecessor, then a lane whose work is an ancestor anyway, then a new lane,
 // and then the one that has been left alone longest.
-func (l *layout) choose(node *Node) uint8 {
+func (l *layout) choose(node *Node, after []int32) uint8 {
 	class, suitable := 0, ^l.urgent
 	if node.Urgent {
 		class, suitable = 1, l.urgent
 	}
 	suits := func(lane uint8) bool { return suitable&(1<<lane) != 0 }
-	for _, p := range node.After {
+	for _, p := range after {
 		if lane := l.nodes[p].Lane; l.tails[lane] == p && suits(lane) {
 			return lane
 		}
 	}
 	clear(l.merged)
-	for _, p := range node.After {
+	for _, p := range after {
 		merge(l.merged, l.clock(p))
 	}
 	oldest := None
@@ -69,16 +70,16 @@ func (l *layout) choose(node *Node) uint8 {
 }
 
 // place puts the next node on a lane, and appends the waits that nothing on that lane covers.
-func (l *layout) place(index int32, waits []Edge) []Edge {
+func (l *layout) place(index int32, after []int32, waits []Edge) []Edge {
 	node, clock := &l.nodes[index], l.clock(index)
-	node.Lane = l.choose(node)
+	node.Lane = l.choose(node, after)
 	if tail := l.tails[node.Lane]; tail != None {
 		copy(clock, l.clock(tail))
 	}
-	for i := len(node.After) - 1; i >= 0; i-- { // a later one may cover an earlier
-		if p := node.After[i]; clock[l.nodes[p].Lane] <= p {
+	for i := len(after) - 1; i >= 0; i-- { // a later one may cover an earlier
+		if p := after[i]; clock[l.nodes[p].Lane] <= p {
 			waits = append(waits, Edge{p, index})
-			merge(clock, l.clock(p))
+			merge(clock, l.clock(p)[:len(l.tails)])
 		}
 	}
 	l.tails[node.Lane], clock[node.Lane] = index, index+1
@@ -99,17 +100,17 @@ func (l *layout) putUrgentLast() {
 }
 
 // assignLanes fills in a segment's steps.
-func (s *scheduler) assignLanes(segment *Segment, lanes int) {
+func (s *scheduler) assignLanes(temp *Workspace, segment *Segment, lanes int) {
 	count, lanes := len(segment.Nodes), min(lanes, maxLanes)
 	width := min(lanes, count)
-	l := &layout{width: width, nodes: segment.Nodes, room: [2]int{lanes, 0}, clocks: make([]int32, count*width), merged: make([]int32, width)}
+	l := &layout{width: width, nodes: segment.Nodes, room: [2]int{lanes, 0}, clocks: Temp[int32](temp, count*width), merged: Temp[int32](temp, width)}
 	if slices.ContainsFunc(segment.Nodes, func(n Node) bool { return n.Urgent }) {
 		l.room = [2]int{lanes - UrgentShare(lanes), UrgentShare(lanes)}
 	}
-	waits := make([]Edge, 0, count)
+	waits := Temp[Edge](temp, len(segment.after))[:0]
 	for i := range segment.Nodes {
 		segment.Nodes[i].Urgent = segment.Nodes[i].Urgent && lanes > 1
-		waits = l.place(int32(i), waits)
+		waits = l.place(int32(i), segment.After(int32(i)), waits)
 	}
 	for _, tail := range l.tails {
 		s.plan.Ports[s.port(Ref{segment.Unit, tail})].Tail = true
@@ -117,23 +118,23 @@ func (s *scheduler) assignLanes(segment *Segment, lanes int) {
 	if segment.Lanes, segment.Urgent = len(l.tails), bits.OnesCount32(l.urgent); segment.Urgent > 0 {
 		l.putUrgentLast()
 	}
-	segment.emit(waits)
+	segment.emit(temp, waits)
 }
 
 // emit writes the steps. A slot is free again once its last wait has been enqueued, since recording an event
 // anew leaves earlier waits alone.
-func (s *Segment) emit(waits []Edge) {
-	waiters, slot := make([]int32, len(s.Nodes)), make([]int32, len(s.Nodes))
+func (s *Segment) emit(temp *Workspace, waits []Edge) {
+	waiters, slot := Temp[int32](temp, len(s.Nodes)), Temp[int32](temp, len(s.Nodes))
 	for _, w := range waits {
 		waiters[w.From]++
 	}
 	var free []int32
 	waited := map[int32]uint32{} // for a port of another segment, a bit for each lane that has waited for it
-	s.Steps = make([]Step, 0, len(s.Nodes)+2*len(waits)+len(s.Ports))
+	s.Steps = make([]Step, 0, len(s.Nodes)+len(waits)+min(len(waits), len(s.Nodes))+len(s.Ports)+len(s.needs))
 	for i, node := range s.Nodes {
 		lane := node.Lane
 		step := func(kind StepKind, index int32) { s.Steps = append(s.Steps, Step{kind, lane, int32(i), index}) }
-		for _, port := range node.Needs {
+		for _, port := range s.Needs(int32(i)) {
 			if waited[port]&(1<<lane) == 0 {
 				waited[port] |= 1 << lane
 				step(WaitPort, port)
@@ -158,7 +159,7 @@ func (s *Segment) emit(waits []Edge) {
 			step(RecordPort, node.Port)
 		case waiters[i] > 0:
 			if len(free) > 0 {
-				slot[i], free = free[0], free[1:]
+				slot[i], free = free[len(free)-1], free[:len(free)-1]
 			} else {
 				slot[i], s.Slots = int32(s.Slots), s.Slots+1
 			}

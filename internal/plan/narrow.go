@@ -66,7 +66,7 @@ func (l *Shape) OnLanes(lanes int) *Shape {
 
 func (l *Shape) inOrder(order []int32, lanes int) *Shape {
 	g := l.Graph
-	out, renamed := newDAG(len(g.Task), len(g.preds)+len(g.Task)), make([]int32, g.Len())
+	out, renamed := newDAG(nil, len(g.Task), len(g.preds)+len(g.Task)), make([]int32, g.Len())
 	var after, tasks []int32
 	for _, n := range order {
 		after = after[:0]
@@ -81,7 +81,7 @@ func (l *Shape) inOrder(order []int32, lanes int) *Shape {
 		renamed[n] = out.add(g.Task[n], after...)
 	}
 	narrow := *l
-	narrow.Graph = out.simplify(directEdges)
+	narrow.Graph = out.simplify(nil, directEdges)
 	return &narrow
 }
 

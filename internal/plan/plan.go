@@ -52,10 +52,11 @@ func (p *Plan) AfterPort(port int32) []int32 { return p.next.of(int32(len(p.Unit
 
 // Segment is work on one device whose nodes have the same host ancestors, so it is enqueued in one go.
 type Segment struct {
-	Unit   int32
-	Device int16
-	Nodes  []Node // in an order in which they can run
-	Ports  []int32
+	Unit         int32
+	Device       int16
+	Nodes        []Node // in an order in which they can run
+	Ports        []int32
+	after, needs []int32 // of all the nodes, one after another
 
 	// Steps enqueue it on so many Lanes, of which the last Urgent are for urgent tasks. They use Slots events
 	// besides those of the ports.
@@ -65,13 +66,31 @@ type Segment struct {
 
 // Node is a task or a join in a segment.
 type Node struct {
-	Task   int32
-	Port   int32 // or None
-	Lane   uint8
-	Urgent bool
-	After  []int32 // nodes of the same segment, ascending
-	Needs  []int32 // ports of other segments
+	Task               int32
+	Port               int32 // or None
+	Lane               uint8
+	Urgent             bool
+	afterEnd, needsEnd int32
 }
+
+// After returns the nodes of the same segment that a node directly follows, ascending.
+func (s *Segment) After(node int32) []int32 {
+	if node == 0 {
+		return nil
+	}
+	return s.after[s.Nodes[node-1].afterEnd:s.Nodes[node].afterEnd]
+}
+
+// Needs returns the ports of other segments that a node waits for.
+func (s *Segment) Needs(node int32) []int32 {
+	if node == 0 {
+		return s.needs[:s.Nodes[0].needsEnd]
+	}
+	return s.needs[s.Nodes[node-1].needsEnd:s.Nodes[node].needsEnd]
+}
+
+// WaitsForOthers reports whether any node waits for a port of another segment.
+func (s *Segment) WaitsForOthers() bool { return len(s.needs) > 0 }
 
 // Port is a node whose end is observed from outside its segment, through an event.
 type Port struct {

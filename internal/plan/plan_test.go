@@ -41,18 +41,19 @@ func randomGraph(r *rand.Rand, n int) (*plan.Written, []set) {
 	space, atomics := 1+r.IntN(n), r.IntN(3)
 	for i := range w.Tasks {
 		t := &w.Tasks[i]
-		t.Mirror, ancestors[i] = int32(i), union()
+		t.Mirror, t.Uses.Lo, ancestors[i] = int32(i), int32(len(w.Uses)), union()
 		for range r.IntN(3) {
 			lo := uintptr(r.IntN(space))
 			length := []int{1, 1, 2, space}[r.IntN(4)]
-			t.Uses = append(t.Uses, plan.Use{Lo: lo, Hi: lo + 1 + uintptr(r.IntN(length)), Kind: plan.UseKind(min(r.IntN(2+3*atomics), 1+r.IntN(2)))})
+			w.Uses = append(w.Uses, plan.Use{Lo: lo, Hi: lo + 1 + uintptr(r.IntN(length)), Kind: plan.UseKind(min(r.IntN(2+3*atomics), 1+r.IntN(2)))})
 		}
+		t.Uses.Hi = int32(len(w.Uses))
 		for j := range i {
 			named := r.IntN(2*i) == 0
 			if named {
 				w.Edges = append(w.Edges, plan.Edge{From: int32(j), To: int32(i)})
 			}
-			if named || conflict(t.Uses, w.Tasks[j].Uses) {
+			if named || conflict(usesOf(w, i), usesOf(w, j)) {
 				ancestors[i] = union(ancestors[i], with(ancestors[j], int32(j)))
 			}
 		}
@@ -76,12 +77,16 @@ func layers(n, width int) (*plan.Written, []set) {
 
 func TestTasksThatNameTheSamePredecessorsShareTheirWaits(t *testing.T) {
 	w, _ := layers(16, 8)
-	g, err := plan.Resolve(w)
+	g, err := plan.Resolve(w, nil)
 	require.NoError(t, err)
-	p := plan.Schedule(g, make([]plan.Placed, 16), 8)
+	p := plan.Schedule(g, make([]plan.Placed, 16), 8, nil)
 	steps := p.Segments[0].Steps
 	require.Len(t, slices.DeleteFunc(slices.Clone(steps), func(s plan.Step) bool { return s.Kind != plan.WaitSlot }), 7+7)
 	require.EqualValues(t, 16, p.ShapeOf(p.Segments[0], func(int32) plan.NodeKind { return plan.Normal }).Graph.Len(), "a CUDA Graph is faster with no join")
+}
+
+func usesOf(w *plan.Written, task int) []plan.Use {
+	return w.Uses[w.Tasks[task].Uses.Lo:w.Tasks[task].Uses.Hi]
 }
 
 func conflict(a, b []plan.Use) bool {
@@ -114,7 +119,7 @@ func TestResolveGivesExactlyTheAncestorsThatConflictsAndEdgesCallFor(t *testing.
 			n = 2500 // beyond the window in which implied edges are found
 		}
 		w, want := randomGraph(r, n)
-		g, err := plan.Resolve(w)
+		g, err := plan.Resolve(w, nil)
 		require.NoError(t, err)
 		for node, got := range ancestorsIn(g, itself) {
 			if task := g.Task[node]; task != plan.None {
@@ -183,7 +188,7 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 		if seed%5 == 0 {
 			w, ancestors = layers(n, 3+r.IntN(10))
 		}
-		g, err := plan.Resolve(w)
+		g, err := plan.Resolve(w, nil)
 		require.NoError(t, err)
 		tasks := make([]plan.Placed, n)
 		for i := range tasks {
@@ -196,7 +201,7 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 				tasks[i] = plan.Placed{Device: plan.None}
 			}
 		}
-		p := plan.Schedule(g, tasks, lanes)
+		p := plan.Schedule(g, tasks, lanes, nil)
 
 		none := slices.Repeat([]set{union()}, len(p.Units))
 		run := &replay{p, none, slices.Clone(none), make([]set, n), make([]set, n), make([]set, len(p.Ports)), slices.Clone(p.Waits)}
@@ -234,7 +239,7 @@ func checkSegment(t *testing.T, p *plan.Plan, s *plan.Segment, run *replay, ance
 	want := map[int32]set{}
 	for i, node := range s.Nodes {
 		members, inside[i] = with(members, node.Task), union()
-		for _, a := range node.After {
+		for _, a := range s.After(int32(i)) {
 			inside[i] = union(inside[i], with(inside[a], s.Nodes[a].Task))
 		}
 		want[node.Task] = inside[i]

@@ -12,11 +12,13 @@ type Written struct {
 	Tasks []Declared
 	Nodes int
 	Edges []Edge
+	Uses  []Use
 }
 
 // Declared is what Resolve needs to know of a task.
 type Declared struct {
-	Uses []Use
+	// Uses is the task's part of Written.Uses.
+	Uses Range
 	// Mirror is the task's number if the steps of every Then were reversed. Two tasks are side by side exactly
 	// if their numbers and their mirrors are in opposite orders.
 	Mirror int32
@@ -24,7 +26,7 @@ type Declared struct {
 	Behind, Named Range
 }
 
-// Range is the tasks from Lo up to Hi.
+// Range is the numbers from Lo up to Hi.
 type Range struct{ Lo, Hi int32 }
 
 func (r Range) covers(s span) bool { return r.Lo <= s.lo && s.hi < r.Hi }
@@ -42,16 +44,16 @@ func (e *ConflictError) Error() string {
 }
 
 // Resolve sorts the tasks by their edges, earliest added first, and orders conflicting tasks that way. It may
-// shorten their Uses.
-func Resolve(w *Written) (*DAG, error) {
-	preds := newAdjacency(w.Nodes, w.Edges, backward)
-	order, err := sortWritten(w, preds)
+// change w's uses. temp may be nil.
+func Resolve(w *Written, temp *Workspace) (*DAG, error) {
+	preds := newAdjacency(temp, w.Nodes, w.Edges, backward)
+	order, err := sortWritten(temp, w, preds)
 	if err != nil {
 		return nil, err
 	}
-	r := &resolver{tasks: w.Tasks, dag: newDAG(w.Nodes, len(w.Edges)), spans: make([]span, 0, w.Nodes)}
-	r.uses = newUseTree(w.Tasks, r.join)
-	node := make([]int32, w.Nodes)
+	r := &resolver{written: w, dag: newDAG(temp, w.Nodes, len(w.Edges)), spans: Temp[span](temp, w.Nodes)[:0]}
+	r.uses = newUseTree(w, r.join)
+	node := Temp[int32](temp, w.Nodes)
 	var after []int32
 	for _, n := range order {
 		after = after[:0]
@@ -64,7 +66,7 @@ func Resolve(w *Written) (*DAG, error) {
 			return nil, err
 		}
 	}
-	return r.dag.simplify(1), nil
+	return r.dag.simplify(temp, 1), nil
 }
 
 type taskHeap []int32
@@ -80,10 +82,17 @@ func (h *taskHeap) Pop() any {
 }
 
 // sortWritten takes joins as soon as it can, and else the earliest task that is ready.
-func sortWritten(w *Written, preds adjacency) ([]int32, error) {
-	next := newAdjacency(w.Nodes, w.Edges, forward)
+func sortWritten(temp *Workspace, w *Written, preds adjacency) ([]int32, error) {
+	order := Temp[int32](temp, w.Nodes)[:0]
+	if w.Nodes == len(w.Tasks) && !slices.ContainsFunc(w.Edges, func(e Edge) bool { return e.From >= e.To }) {
+		for n := range int32(w.Nodes) { // the tasks were added in an order in which they can run
+			order = append(order, n)
+		}
+		return order, nil
+	}
+	next := newAdjacency(temp, w.Nodes, w.Edges, forward)
 	tasks := int32(len(w.Tasks))
-	waiting := make([]int32, w.Nodes)
+	waiting := Temp[int32](temp, w.Nodes)
 	var joins []int32
 	for n := range int32(w.Nodes) {
 		if waiting[n] = int32(len(preds.of(n))); waiting[n] == 0 && n >= tasks {
@@ -92,7 +101,6 @@ func sortWritten(w *Written, preds adjacency) ([]int32, error) {
 	}
 	// Most tasks are ready when a scan reaches them. Only those that it had to pass go through the heap.
 	scan, passed := int32(0), new(taskHeap)
-	order := make([]int32, 0, w.Nodes)
 	for len(order) < w.Nodes {
 		var n int32
 		switch {
@@ -146,10 +154,10 @@ func findCycle(tasks int32, preds adjacency, waiting []int32) error {
 type span struct{ lo, hi, mirrorLo, mirrorHi int32 }
 
 type resolver struct {
-	tasks []Declared
-	dag   *DAG
-	spans []span // by node
-	uses  *useTree
+	written *Written
+	dag     *DAG
+	spans   []span   // by node
+	uses    *useTree // nil if no two uses conflict
 
 	conflicts, siblings []int32
 	search              search
@@ -167,12 +175,13 @@ func (r *resolver) join(a, b int32) int32 {
 
 // addTask adds a task after the given nodes, and after the earlier tasks that it conflicts with.
 func (r *resolver) addTask(task int32, after []int32) (node int32, scratch []int32, err error) {
-	t := &r.tasks[task]
+	t := &r.written.Tasks[task]
 	own := span{task, task, t.Mirror, t.Mirror}
-	if len(t.Uses) == 0 {
+	uses := r.written.Uses[t.Uses.Lo:t.Uses.Hi]
+	if r.uses == nil || len(uses) == 0 {
 		return r.add(task, own, after...), after, nil
 	}
-	pending := r.uses.conflicts(t.Uses, r.conflicts[:0])
+	pending := r.uses.conflicts(uses, r.conflicts[:0])
 	r.siblings = r.siblings[:0]
 	for len(pending) > 0 {
 		n := pending[len(pending)-1]
@@ -195,7 +204,7 @@ func (r *resolver) addTask(task int32, after []int32) (node int32, scratch []int
 			return 0, nil, &ConflictError{min(other, task), max(other, task)}
 		}
 	}
-	r.uses.record(t.Uses, node)
+	r.uses.record(uses, node)
 	return node, after, nil
 }
 

@@ -8,8 +8,8 @@ import (
 // fewEdges is how many host units, or nodes of one device, are waited for directly rather than by a join.
 const fewEdges = 3
 
-// Schedule lays a DAG out, with at most so many lanes in a segment.
-func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
+// Schedule lays a DAG out, with at most so many lanes in a segment. temp may be nil.
+func Schedule(g *DAG, tasks []Placed, lanes int, temp *Workspace) *Plan {
 	s := &scheduler{
 		plan:     &Plan{Places: make([]Ref, len(tasks))},
 		segments: map[segmentKey]int32{},
@@ -19,7 +19,7 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 	if !slices.ContainsFunc(tasks, func(t Placed) bool {
 		return t.Device == None || t.Device != tasks[0].Device || t.OwnSegment || t.NotReplayable
 	}) {
-		s.room, s.arena = int(g.Len()), make([]int32, 0, len(g.preds))
+		s.nodeRoom, s.edgeRoom = len(g.Task), len(g.preds)
 	}
 	joins := map[int32][]Ref{} // what each join stands for
 	var preds, shared []Ref
@@ -40,7 +40,7 @@ func Schedule(g *DAG, tasks []Placed, lanes int) *Plan {
 		}
 	}
 	for _, segment := range s.plan.Segments {
-		s.assignLanes(segment, lanes)
+		s.assignLanes(temp, segment, lanes)
 	}
 	return s.finish()
 }
@@ -58,7 +58,11 @@ func (s *scheduler) refsOf(g *DAG, node int32, joins map[int32][]Ref, refs []Ref
 }
 
 func sortRefs(refs []Ref) []Ref {
-	if len(refs) < 2 {
+	ascending := true
+	for i := 1; i < len(refs) && ascending; i++ {
+		ascending = refs[i-1].Unit == refs[i].Unit && refs[i-1].Node < refs[i].Node
+	}
+	if ascending {
 		return refs
 	}
 	slices.SortFunc(refs, func(a, b Ref) int { return cmp.Or(cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Node, b.Node)) })
@@ -79,8 +83,10 @@ func (g *DAG) sharers(node int32) int {
 
 // end returns what a task's successors wait for.
 func (p *Plan) end(task int32) Ref {
-	if unit, ok := p.Epilogues[task]; ok {
-		return Ref{unit, None}
+	if len(p.Epilogues) > 0 { // a lookup costs a call even in an empty map
+		if unit, ok := p.Epilogues[task]; ok {
+			return Ref{unit, None}
+		}
 	}
 	return p.Places[task]
 }
@@ -93,8 +99,8 @@ type scheduler struct {
 	unitEdges []Edge
 	portEdges []Edge
 	linked    map[Edge]struct{} // the unitEdges that lead to segments
-	arena     []int32
-	room      int // for the nodes of the first segment, if that is likely to have them all
+	// These are the room to make in the first segment, if that is likely to get all the nodes.
+	nodeRoom, edgeRoom int
 }
 
 // segmentKey is what the nodes of a segment share. Within a deps, the level rises whenever an edge changes
@@ -191,31 +197,32 @@ func (s *scheduler) addHost(task int32, preds []Ref) Ref {
 func (s *scheduler) addNode(node Node, with segmentClass, preds []Ref) Ref {
 	segment := s.segmentFor(with, preds)
 	node.Port = None
-	if cap(s.arena)-len(s.arena) < len(preds) {
-		s.arena = make([]int32, 0, max(2*cap(s.arena), len(preds)))
-	}
-	start := len(s.arena)
 	for _, p := range preds {
 		if p.Unit == segment.Unit {
-			s.arena = append(s.arena, p.Node)
+			segment.after = append(segment.after, p.Node)
 			continue
 		}
 		if p.onDevice() {
 			port := s.port(p)
 			s.plan.Ports[port].Exported = true
-			node.Needs = append(node.Needs, port)
+			segment.needs = append(segment.needs, port)
 		}
 		edge := Edge{p.Unit, segment.Unit}
 		if _, known := s.linked[edge]; !known {
 			s.linked[edge], s.unitEdges = struct{}{}, append(s.unitEdges, edge)
 		}
 	}
-	node.After = slices.Clip(s.arena[start:])
+	node.afterEnd, node.needsEnd = int32(len(segment.after)), int32(len(segment.needs))
 	segment.Nodes = append(segment.Nodes, node)
 	return Ref{segment.Unit, int32(len(segment.Nodes) - 1)}
 }
 
 func (s *scheduler) segmentFor(with segmentClass, preds []Ref) *Segment {
+	if len(preds) > 0 && preds[0].onDevice() && !slices.ContainsFunc(preds[1:], func(p Ref) bool { return p.Unit != preds[0].Unit }) {
+		if index := s.segmentOf(preds[0]); s.keys[index].segmentClass == with {
+			return s.plan.Segments[index] // the usual case: all that it follows is in one segment, which suits it
+		}
+	}
 	key := segmentKey{segmentClass: with}
 	for _, p := range preds {
 		if p.onDevice() {
@@ -240,7 +247,8 @@ func (s *scheduler) segmentFor(with segmentClass, preds []Ref) *Segment {
 		index = int32(len(s.keys))
 		s.segments[key], s.keys = index, append(s.keys, key)
 		s.plan.Segments = append(s.plan.Segments, &Segment{Unit: s.addUnit(Unit{Segment: index, Task: None}), Device: with.device})
-		s.plan.Segments[index].Nodes, s.room = make([]Node, 0, s.room), 0
+		s.plan.Segments[index].Nodes, s.plan.Segments[index].after = make([]Node, 0, s.nodeRoom), make([]int32, 0, s.edgeRoom)
+		s.nodeRoom, s.edgeRoom = 0, 0
 	}
 	return s.plan.Segments[index]
 }
@@ -262,7 +270,7 @@ func (s *scheduler) finish() *Plan {
 	for _, e := range s.portEdges {
 		edges = append(edges, Edge{int32(len(p.Units)) + e.From, e.To})
 	}
-	p.next = newAdjacency(len(p.Units)+len(p.Ports), edges, forward)
+	p.next = newAdjacency(nil, len(p.Units)+len(p.Ports), edges, forward)
 	p.Waits = make([]int32, len(p.Units))
 	for _, e := range edges {
 		p.Waits[e.To]++

@@ -37,8 +37,8 @@ const (
 
 // ShapeOf reshapes a segment.
 func (p *Plan) ShapeOf(s *Segment, kindOf func(task int32) NodeKind) *Shape {
-	l := &Shape{Last: s.lastPort()}
-	g := newDAG(len(s.Nodes), len(s.Nodes))
+	l := &Shape{Last: s.lastPort(), Needs: slices.Clone(s.needs)}
+	g := newDAG(nil, len(s.Nodes), len(s.Nodes))
 	item := func(it Item) int32 {
 		l.Items = append(l.Items, it)
 		return int32(len(l.Items) - 1)
@@ -48,10 +48,9 @@ func (p *Plan) ShapeOf(s *Segment, kindOf func(task int32) NodeKind) *Shape {
 	var chains chains
 	laneOrdered := slices.Repeat([]int32{None}, s.Lanes) // the last on each lane
 	for i, node := range s.Nodes {
-		chains.add(node.After)
-		l.Needs = append(l.Needs, node.Needs...)
+		chains.add(s.After(int32(i)))
 		after = after[:0]
-		for _, a := range node.After {
+		for _, a := range s.After(int32(i)) {
 			after = append(after, renamed[a])
 		}
 		task, kind := int32(None), Empty
@@ -78,17 +77,15 @@ func (p *Plan) ShapeOf(s *Segment, kindOf func(task int32) NodeKind) *Shape {
 	}
 	slices.Sort(l.Needs)
 	l.Chains = len(chains.tails)
-	l.Graph, l.Needs = g.simplify(directEdges), slices.Compact(l.Needs)
+	l.Graph, l.Needs = g.simplify(nil, directEdges), slices.Compact(l.Needs)
 	return l
 }
 
 // lastPort returns the port of the segment's last node, if every other node comes before that one.
 func (s *Segment) lastPort() int32 {
 	followed := make([]bool, len(s.Nodes))
-	for _, node := range s.Nodes {
-		for _, a := range node.After {
-			followed[a] = true
-		}
+	for _, a := range s.after {
+		followed[a] = true
 	}
 	last := len(s.Nodes) - 1
 	if slices.Contains(followed[:last], false) {

@@ -48,15 +48,14 @@ func (p place) halves() (left, right place) {
 
 func (p place) leaf() bool { return p.hi-p.lo == 1 }
 
-// newUseTree also drops the uses that conflict with no other, such as all of those of a buffer that is only read.
-func newUseTree(tasks []Declared, join func(a, b int32) int32) *useTree {
+// newUseTree also drops the uses that conflict with no other, such as all of those of a buffer that is only read. It returns
+// nil if that leaves none.
+func newUseTree(w *Written, join func(a, b int32) int32) *useTree {
 	t := &useTree{join: join}
 	var distinct []Use // nearly
-	for i := range tasks {
-		for _, u := range tasks[i].Uses {
-			if !slices.Contains(distinct[max(len(distinct)-4, 0):], u) {
-				distinct = append(distinct, u)
-			}
+	for _, u := range w.Uses {
+		if !slices.Contains(distinct[max(len(distinct)-4, 0):], u) {
+			distinct = append(distinct, u)
 		}
 	}
 	t.bounds = make([]uintptr, 0, 2*len(distinct))
@@ -65,13 +64,17 @@ func newUseTree(tasks []Declared, join func(a, b int32) int32) *useTree {
 	}
 	slices.Sort(t.bounds)
 	t.bounds = slices.Compact(t.bounds)
-	t.cells = make([]cell, 2*len(t.bounds))
 
 	contested := t.contested(distinct)
-	for i := range tasks {
-		tasks[i].Uses = slices.DeleteFunc(tasks[i].Uses, func(u Use) bool {
+	if contested[len(contested)-1] == 0 {
+		return nil
+	}
+	t.cells = make([]cell, 2*len(t.bounds))
+	for i := range w.Tasks {
+		uses := &w.Tasks[i].Uses
+		uses.Hi = uses.Lo + int32(len(slices.DeleteFunc(w.Uses[uses.Lo:uses.Hi], func(u Use) bool {
 			return u.Kind != Write && contested[t.index(u.Lo)] == contested[t.index(u.Hi)]
-		})
+		})))
 	}
 	return t
 }
