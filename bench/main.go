@@ -18,16 +18,18 @@ import (
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/cudart"
+	"github.com/braid/braid/internal/driver"
 )
 
 type options struct {
-	only, profile, dir, arch string
-	rounds                   int
+	only, without, profile, dir, arch string
+	rounds                            int
 }
 
 func main() {
 	var o options
 	flag.StringVar(&o.only, "run", "", "run only the rows that match this regular expression")
+	flag.StringVar(&o.without, "without", "", "turn a mechanism off, to see what it is worth: batches or flags")
 	flag.IntVar(&o.rounds, "rounds", 5, "how often the sides take turns at each row")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile to this file")
 	flag.StringVar(&o.dir, "dir", "", "take the C++ program from this folder, rather than building it")
@@ -37,6 +39,13 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+// without holds the changes of the device's capabilities that turn each mechanism off.
+var without = map[string]func(*driver.Caps){
+	"":        func(*driver.Caps) {},
+	"batches": func(c *driver.Caps) { c.ChainBatch = 0 },
+	"flags":   func(c *driver.Caps) { c.DoneFlags = false },
 }
 
 // session is what the rows share.
@@ -56,12 +65,14 @@ func run(ctx context.Context, o options) (err error) {
 		return fmt.Errorf("-run: %w", err)
 	case o.rounds < 1 || o.rounds > 1000:
 		return errors.New("-rounds is from 1 to 1,000")
+	case without[o.without] == nil:
+		return errors.New("-without takes batches or flags")
 	case o.arch != "" && o.dir == "":
 		return errors.New("-build needs -dir")
 	case o.arch != "":
 		return build(ctx, o.dir, o.arch)
 	}
-	p, err := gpu.Open(cudart.New())
+	p, err := gpu.Open(driver.WithCaps(cudart.New(), without[o.without]))
 	if err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func (w *workload) submit(ctx context.Context, g *graph.Graph) error {
 	return run.Err()
 }
 
-// warmUp gives the scheduler time to lower the graph and to choose its layout.
+// warmUp gives the scheduler time to build the CUDA Graph and to choose its layout.
 func (w *workload) warmUp(ctx context.Context) (each time.Duration, err error) {
 	for start, runs := time.Now(), 0; err == nil && (runs < 6 || time.Since(start) < 400*time.Millisecond); runs++ {
 		began := time.Now()
