@@ -29,7 +29,7 @@ type options struct {
 func main() {
 	var o options
 	flag.StringVar(&o.only, "run", "", "run only the rows that match this regular expression")
-	flag.StringVar(&o.without, "without", "", "turn a mechanism off, to see what it is worth: batches or flags")
+	flag.StringVar(&o.without, "without", "", "turn a mechanism off, to see what it is worth: batches, flags or threads")
 	flag.IntVar(&o.rounds, "rounds", 5, "how often the sides take turns at each row")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile to this file")
 	flag.StringVar(&o.dir, "dir", "", "take the C++ program from this folder, rather than building it")
@@ -45,6 +45,7 @@ func main() {
 var without = map[string]func(*driver.Caps){
 	"":        func(*driver.Caps) {},
 	"batches": func(c *driver.Caps) { c.ChainBatch = 0 },
+	"threads": func(c *driver.Caps) { c.LaunchThreads = 1 },
 	"flags":   func(c *driver.Caps) { c.DoneFlags = false },
 }
 
@@ -66,7 +67,7 @@ func run(ctx context.Context, o options) (err error) {
 	case o.rounds < 1 || o.rounds > 1000:
 		return errors.New("-rounds is from 1 to 1,000")
 	case without[o.without] == nil:
-		return errors.New("-without takes batches or flags")
+		return errors.New("-without takes batches, flags or threads")
 	case o.arch != "" && o.dir == "":
 		return errors.New("-build needs -dir")
 	case o.arch != "":

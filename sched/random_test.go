@@ -38,16 +38,18 @@ const capsVariants = 7
 func capsFor(seed uint64) func(*driver.Caps) {
 	return func(c *driver.Caps) {
 		switch seed % capsVariants {
-		case 0, 1:
+		case 0:
 			c.ChainBatch = 2
+		case 1:
+			c.ChainBatch, c.LaunchThreads, c.ParallelLaunches = 3, 3, 2
 		case 2:
 			c.ChainBatch, c.QueueDepth, c.BlockingRecords = 2, 16, 4 // so that jobs wait for room, and pause
 		case 3:
-			c.Graphs = false
+			c.Graphs, c.LaunchThreads, c.ParallelLaunches = false, 4, 1
 		case 4:
 			c.GraphUpdate, c.Capture, c.DoneFlags = false, false, false
 		case 5:
-			c.QueueDepth = 40
+			c.QueueDepth, c.LaunchThreads, c.ParallelLaunches = 40, 2, 2
 		}
 	}
 }

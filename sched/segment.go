@@ -18,6 +18,8 @@ type segmentRun struct {
 	state   *runState
 	segment *ir.Segment
 	device  *device
+	// followers are the segments that wait for its events, and so may start once it has been enqueued.
+	followers []int32
 
 	uploadsStaged bool
 	err           error // of its work on the device; under the run's lock
@@ -36,7 +38,7 @@ func (w worker) startSegment(s *segmentRun, ready []int32, alone bool) []int32 {
 		clearTaskLabels(r)
 	}
 	mayBlock := alone && w.call != nil
-	maySpin := (mayBlock || alone && w.callerWaits) && len(s.state.program.Plan.AfterUnit(s.segment.Unit)) == 0
+	maySpin := (mayBlock || alone && w.callerWaits) && len(s.followers) == 0
 	// Unless the job is enqueued, another goroutine may have it, and may end the run at any moment.
 	switch result, status := s.Start(s.request(), mayBlock, maySpin); status {
 	case launch.Enqueued:
@@ -111,16 +113,13 @@ func (s *segmentRun) Enqueued(result launch.Result) {
 // segmentEnqueued acts on the result of launching a segment, and appends the units that may now start.
 func (w worker) segmentEnqueued(s *segmentRun, result launch.Result, ready []int32) []int32 {
 	r := w.run
-	if result.Replayed {
-		r.root().replays.Add(1)
-	}
 	if result.Err != nil {
 		w.abortSegment(s, result)
 		return ready
 	}
-	if next := s.state.program.Plan.AfterUnit(s.segment.Unit); len(next) > 0 { // segments that wait for its events
+	if len(s.followers) > 0 {
 		r.mu.Lock()
-		ready = r.releaseLocked(next, ready)
+		ready = r.releaseLocked(s.followers, ready)
 		r.mu.Unlock()
 	}
 	if s.Settle() {
@@ -229,7 +228,9 @@ func (w worker) finishSegment(s *segmentRun) {
 
 func (s *segmentRun) finishLocked() followUp {
 	r := s.run
-	s.Finish()
+	if s.Finish(); s.Replayed() {
+		r.root().replays.Add(1)
+	}
 	s.state.waits[s.segment.Unit] = unitSucceeded
 	s.state.releasePermitsLocked(s.segment.Unit)
 	if r.futures != nil {

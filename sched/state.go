@@ -46,6 +46,7 @@ func newRunState(c *compiledGraph, v *replay.Version) *runState {
 	for i := range state.segments {
 		s := &state.segments[i]
 		s.state, s.segment, s.device = state, &p.Segments[i], c.scheduler.devices[p.Segments[i].Device]
+		s.followers = p.Plan.AfterUnit(s.segment.Unit)
 		s.Init(s.device.Device, p, s.segment, state.ports, s)
 	}
 	return state

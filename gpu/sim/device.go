@@ -111,10 +111,11 @@ func (d *device) Identity() driver.Identity {
 	return driver.Identity{Name: "Simulated GPU", Memory: d.size}
 }
 
-// caps are CUDA's, except that launches are not batched, so that each one in a first run is a call that a test can intercept.
+// caps are CUDA's, with two exceptions. Launches are not batched, so that each one in a first run is a call that a test can
+// intercept. And one thread makes them, so that a seed fixes their order.
 var caps = func() driver.Caps {
 	c := driver.CUDACaps()
-	c.ChainBatch, c.DoneFlags, c.RunsGo, c.VirtualTime = 0, true, true, true
+	c.ChainBatch, c.LaunchThreads, c.DoneFlags, c.RunsGo, c.VirtualTime = 0, 1, true, true, true
 	return c
 }()
 

@@ -8,6 +8,9 @@ type Caps struct {
 	QueueDepth int
 	// BlockingRecords is how many records of EventBlocking events a hardware queue holds before one more blocks.
 	BlockingRecords int
+	// LaunchThreads is the most threads that launch on different streams faster than fewer do. ParallelLaunches is how
+	// many launches it takes to pay for waking them.
+	LaunchThreads, ParallelLaunches int
 
 	// Graphs says that NewGraph and LaunchGraph work. The next four fields count only if it is set.
 	Graphs bool
@@ -33,7 +36,7 @@ type Caps struct {
 // CUDACaps returns the Caps that all CUDA devices share. The figures are measured on an H100.
 func CUDACaps() Caps {
 	return Caps{
-		QueueDepth: 1021, BlockingRecords: 56,
+		QueueDepth: 1021, BlockingRecords: 56, LaunchThreads: 6, ParallelLaunches: 128,
 		Graphs: true, GraphUpdate: true, ChainBatch: 16, Capture: true, GraphBytes: 140 << 10, GraphNodeBytes: 2560,
 	}
 }

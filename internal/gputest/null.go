@@ -32,7 +32,7 @@ func (*null) Current() (int, error)      { return -1, nil }
 
 func (*null) Caps() driver.Caps {
 	caps := driver.CUDACaps()
-	caps.DoneFlags = true
+	caps.LaunchThreads, caps.DoneFlags = 1, true
 	return caps
 }
 

@@ -164,3 +164,8 @@ func (j *Job) launchBatch(c driver.Calls, s *streams.Stream) (taken int, err err
 	}
 	return len(chain.nodes), c.LaunchGraph(s.Handle(), chain.graph)
 }
+
+// batchStartsAt reports whether the next batch starts at a step.
+func (j *Job) batchStartsAt(step int) bool {
+	return j.batch < len(j.batches) && int(j.batches[j.batch]) == step
+}

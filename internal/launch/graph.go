@@ -63,7 +63,7 @@ func (j *Job) asGraph(c driver.Calls, by caller) Result {
 	}
 	spin, err := j.launchGraph(c, by)
 	result := j.end(ir.NoOp, j.device.device.Check(err))
-	result.Spin, result.Replayed = spin, j.reached > 0
+	result.Spin = spin
 	return result
 }
 
@@ -87,7 +87,7 @@ func (j *Job) launchGraph(c driver.Calls, by caller) (spin *core.Watch, err erro
 	if j.queue != &j.device.quick {
 		began = time.Now()
 	}
-	if err := j.launchPieces(c, stream); err != nil {
+	if err := j.launchPieces(c, j.lease.Lanes[0].Handle); err != nil {
 		return nil, err
 	}
 	var spent time.Duration
@@ -97,7 +97,7 @@ func (j *Job) launchGraph(c driver.Calls, by caller) (spin *core.Watch, err erro
 	for _, record := range g.Records {
 		state := &j.ports[record.Port]
 		if state.watch.Mark = record.Mark; j.program.Plan.Ports[record.Port].Polled {
-			state.watch.Spent = spent
+			state.watch.Spent, by.maySpin = spent, false
 			j.watch(&state.watch, record.Port, state.took.expect(), false)
 		}
 	}
@@ -111,18 +111,18 @@ func (j *Job) launchGraph(c driver.Calls, by caller) (spin *core.Watch, err erro
 	return j.watch(&j.endWatch, endTag, j.endTook.expect(), by.maySpin), nil
 }
 
-func (j *Job) launchPieces(c driver.Calls, stream *streams.Stream) error {
+func (j *Job) launchPieces(c driver.Calls, stream driver.Stream) error {
 	if j.TimeGraph {
 		j.timers = slices.Grow(j.timers, 2)[:2]
 		if err := j.device.device.TimingEvents().Borrow(c, j.timers); err != nil {
 			return err
 		}
-		if err := c.Record(stream.Handle(), j.timers[0]); err != nil {
+		if err := c.Record(stream, j.timers[0]); err != nil {
 			return err
 		}
 	}
 	for i, piece := range j.Graph.Pieces {
-		if err := c.LaunchGraph(stream.Handle(), piece); err != nil {
+		if err := c.LaunchGraph(stream, piece); err != nil {
 			if i > 0 {
 				j.partialGraph = j.device.device.Check(err)
 			}
@@ -131,7 +131,7 @@ func (j *Job) launchPieces(c driver.Calls, stream *streams.Stream) error {
 		j.reached = int32(len(j.segment.Nodes))
 	}
 	if j.TimeGraph {
-		return c.Record(stream.Handle(), j.timers[1])
+		return c.Record(stream, j.timers[1])
 	}
 	return nil
 }

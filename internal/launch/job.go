@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -72,7 +73,6 @@ type Result struct {
 	Err       error
 	Failed    ir.OpID // that Err is about, or ir.NoOp
 	Untouched bool    // nothing was enqueued
-	Replayed  bool    // the request's graph was launched
 	// Spin is a watch that the poller has not been given, or nil. The caller must pass it to Job.Spin.
 	Spin *core.Watch
 }
@@ -119,6 +119,7 @@ type Job struct {
 	// The rest is of the current run.
 	Request
 	lease   streams.Lease
+	oneLane [1]streams.Lane // for the lease, if it needs no more
 	queue   *queue
 	behind  *Job         // in that queue
 	pending atomic.Int32 // the watches that have not been settled, and one until the result has
@@ -138,7 +139,11 @@ type cursor struct {
 	step    int   // the next one
 	batch   int   // the first of batches that has not been passed
 	reached int32 // the nodes below this one have been enqueued
-	watches int
+	// mayBeParallel is set if steps from serialUntil on may be enqueued by several goroutines. If that fails, missed has the
+	// nodes below reached that were not enqueued after all.
+	mayBeParallel bool
+	serialUntil   int
+	missed        []int32
 	// midOperation is set while the owner waits for the device in the middle of an operation, which then cannot be skipped.
 	midOperation bool
 	// partialGraph is set if only some pieces of a device graph were launched, so that nobody knows which nodes ran.
@@ -148,7 +153,7 @@ type cursor struct {
 // Init sets a zero Job up. ports is the run's, with an element for each of the program's ports.
 func (j *Job) Init(d *Device, p *ir.Program, s *ir.Segment, ports []Port, owner Owner) {
 	j.device, j.program, j.segment, j.ports, j.owner = d, p, s, ports, owner
-	j.demand, j.lease.Waiter = demandOf(p, s), (*roomWaiter)(j)
+	j.demand, j.lease = demandOf(p, s), streams.Lease{Lanes: j.oneLane[:0], Waiter: (*roomWaiter)(j)}
 	j.took.Store(-1)
 }
 
@@ -210,7 +215,7 @@ func (j *Job) advance(c driver.Calls, by caller) (result Result, done bool) {
 		return j.end(ir.NoOp, ErrStopped), true
 	}
 	if by.mayBlock {
-		j.device.pool.AwaitReservations()
+		j.device.pool.AwaitReservations(&j.lease)
 	}
 	returned := false
 	defer func() {
@@ -273,7 +278,10 @@ func (j *Job) stream(lane uint8) *streams.Stream { return j.lease.Lanes[j.leaseL
 func (j *Job) leaseLane(lane uint8) int { return min(int(lane), len(j.lease.Lanes)-1) }
 
 // Reached reports whether a node was enqueued. The job has finished, or was never started.
-func (j *Job) Reached(node int32) bool { return node < j.reached }
+func (j *Job) Reached(node int32) bool { return node < j.reached && !slices.Contains(j.missed, node) }
+
+// Replayed reports whether the request's graph was launched. The job has finished.
+func (j *Job) Replayed() bool { return j.Graph != nil && j.reached > 0 }
 
 // Drain waits until nothing that a failed job has enqueued can run any more. It returns the error of that work.
 func (j *Job) Drain() error {

@@ -26,6 +26,7 @@ func (j *Job) beginOnStreams(c driver.Calls, by caller) error {
 	}
 	j.openWindows()
 	j.planBatches(by)
+	j.planParallel(by)
 	return nil
 }
 
@@ -37,8 +38,8 @@ func (j *Job) onStreams(c driver.Calls, by caller) (_ Result, done bool) {
 		step := steps[j.step]
 		if step.Kind != plan.RunNode {
 			var err error
-			if spin, err = j.synchronize(c, step, by); err != nil {
-				return j.end(ir.NoOp, j.device.device.Check(err)), true
+			if spin, err = j.synchronize(c, step, by.maySpin && len(j.segment.Ports) == 1); err != nil {
+				return j.end(ir.NoOp, err), true
 			}
 			j.step++
 			continue
@@ -49,6 +50,12 @@ func (j *Job) onStreams(c driver.Calls, by caller) (_ Result, done bool) {
 		if j.step >= turnEnds && j.queue.waiting.Load() {
 			j.queue.push(j)
 			return Result{}, false
+		}
+		if j.mayBeParallel && j.step >= j.serialUntil {
+			if failed, err := j.enqueueInParallel(c); err != nil {
+				return j.end(failed, err), true
+			}
+			continue
 		}
 		id := j.segment.Op(step.Index)
 		paused, err := j.runNode(c, step, id)
@@ -68,13 +75,13 @@ func (j *Job) onStreams(c driver.Calls, by caller) (_ Result, done bool) {
 // job will be queued again later, and the caller must not touch it any more.
 func (j *Job) runNode(c driver.Calls, step plan.Step, id ir.OpID) (paused bool, err error) {
 	d, op, stream := j.device.device, &j.program.Ops[id], j.stream(step.Lane)
-	if len(j.windows) > 0 {
+	if !j.hasRoom(step.Lane, 0) {
 		if paused, err := j.awaitRoom(c, step.Lane); paused || err != nil {
 			return paused, err
 		}
 	}
 	taken := 0
-	if j.batch < len(j.batches) && int(j.batches[j.batch]) == j.step {
+	if j.batchStartsAt(j.step) {
 		j.batch++
 		if taken, err = j.launchBatch(c, stream); err != nil {
 			return false, d.Check(err)
@@ -99,9 +106,8 @@ func (j *Job) runNode(c driver.Calls, step plan.Step, id ir.OpID) (paused bool, 
 		}
 	}
 	taken = max(taken, 1)
-	if j.step += taken; len(j.windows) > 0 {
-		j.useRoom(step.Lane, op, taken)
-	}
+	j.step += taken
+	j.useRoom(step.Lane, op, taken)
 	j.reached = j.segment.Steps[j.step-1].Index + 1
 	return false, nil
 }
@@ -117,24 +123,19 @@ func (j *Job) EnqueuePlain(c driver.Calls, op *ir.Op, s *streams.Stream) error {
 }
 
 // synchronize makes the record or the wait that a step calls for. It returns the watch for the caller to spin on, if any.
-func (j *Job) synchronize(c driver.Calls, step plan.Step, by caller) (spin *core.Watch, err error) {
-	stream := j.stream(step.Lane)
-	switch step.Kind {
+func (j *Job) synchronize(c driver.Calls, step plan.Step, maySpin bool) (spin *core.Watch, err error) {
+	switch stream := j.stream(step.Lane); step.Kind {
 	case plan.RecordSlot:
-		return nil, c.Record(stream.Handle(), j.slots[step.Index])
+		err = c.Record(stream.Handle(), j.slots[step.Index])
 	case plan.WaitSlot:
-		return nil, c.Wait(stream.Handle(), j.slots[step.Index])
+		err = c.Wait(stream.Handle(), j.slots[step.Index])
 	case plan.WaitPort:
-		return nil, c.Wait(stream.Handle(), j.ports[step.Index].watch.Event)
+		err = c.Wait(stream.Handle(), j.ports[step.Index].watch.Event)
+	default:
+		port, state := &j.program.Plan.Ports[step.Index], &j.ports[step.Index]
+		if state.watch.Mark, err = j.record(c, stream, port.Index); err == nil && (port.Polled || port.Tail) {
+			spin = j.watch(&state.watch, step.Index, state.took.expect(), maySpin)
+		}
 	}
-	port := &j.program.Plan.Ports[step.Index]
-	mark, err := j.record(c, stream, port.Index)
-	if err != nil {
-		return nil, err
-	}
-	state := &j.ports[step.Index]
-	if state.watch.Mark = mark; !port.Polled && !port.Tail {
-		return nil, nil
-	}
-	return j.watch(&state.watch, step.Index, state.took.expect(), by.maySpin && j.step == len(j.segment.Steps)-1), nil
+	return spin, j.device.device.Check(err)
 }

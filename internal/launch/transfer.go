@@ -48,7 +48,7 @@ func (d *Device) transferPart(ctx context.Context, part core.Transfer) error {
 	lease := streams.Lease{Lanes: []streams.Lane{{Load: partLoad}}}
 	d.pool.AcquireNow(&lease)
 	defer d.pool.Release(&lease)
-	d.pool.AwaitReservations()
+	d.pool.AwaitReservations(&lease)
 	return lease.Lanes[0].Stream.Transfer(part, true)
 }
 

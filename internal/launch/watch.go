@@ -33,13 +33,12 @@ func (j *Job) record(c driver.Calls, s *streams.Stream, event int32) (core.Mark,
 	return mark, err
 }
 
-// watch hands w to the poller. With maySpin, it returns w instead if that is the job's only watch, is short, and has the
-// device to itself. Polling it on the caller then saves two switches of goroutine.
+// watch hands w to the poller. With maySpin, which is only for a job's sole watch, it returns w instead if that is short
+// and has the device to itself. Polling it on the caller then saves two switches of goroutine.
 func (j *Job) watch(w *core.Watch, tag int32, expect time.Duration, maySpin bool) (spin *core.Watch) {
 	w.Owner, w.Tag, w.Expect = j.owner, tag, expect
 	j.pending.Add(1)
-	j.watches++
-	if maySpin && j.watches == 1 && 0 < expect && expect < core.ShortWork && j.device.pool.SoleUser(&j.lease) {
+	if maySpin && 0 < expect && expect < core.ShortWork && j.device.pool.SoleUser(&j.lease) {
 		return w
 	}
 	j.device.device.Watch(w)

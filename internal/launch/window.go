@@ -41,6 +41,9 @@ func (j *Job) openWindows() {
 }
 
 func (j *Job) useRoom(lane uint8, op *ir.Op, count int) {
+	if len(j.windows) == 0 {
+		return
+	}
 	load := loadOf(op)
 	if j.Traced {
 		load += tracedLoad
@@ -48,12 +51,18 @@ func (j *Job) useRoom(lane uint8, op *ir.Op, count int) {
 	j.windows[j.leaseLane(lane)].used += count * load
 }
 
-// awaitRoom makes sure that a lane has room for another operation, or else pauses the job.
+// hasRoom reports whether a lane can take another operation at once, after so much more load.
+func (j *Job) hasRoom(lane uint8, more int) bool {
+	if len(j.windows) == 0 {
+		return true
+	}
+	w := &j.windows[j.leaseLane(lane)]
+	return w.half == 0 || w.used+more < w.half
+}
+
+// awaitRoom moves a full lane's window on, or else pauses the job.
 func (j *Job) awaitRoom(c driver.Calls, lane uint8) (paused bool, err error) {
 	d, w := j.device.device, &j.windows[j.leaseLane(lane)]
-	if w.half == 0 || w.used < w.half {
-		return false, nil
-	}
 	event := [1]driver.Event{w.checkpoint.Event}
 	if event[0] == 0 {
 		if err := d.Events(false).Borrow(c, event[:]); err != nil {

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// maxLanes bounds a segment's lanes, and with them the cost of planning. A device has no more hardware queues.
-const maxLanes = 32
+// MaxLanes bounds a segment's lanes, and with them the cost of planning. A device has no more hardware queues.
+const MaxLanes = 32
 
 // UrgentShare returns how many of so many streams are set aside, if there are urgent tasks.
 func UrgentShare(streams int) int { return min(max(streams/4, 1), streams-1) }
@@ -101,7 +101,7 @@ func (l *layout) putUrgentLast() {
 
 // assignLanes fills in a segment's steps.
 func (s *scheduler) assignLanes(temp *Workspace, segment *Segment, lanes int) {
-	count, lanes := len(segment.Nodes), min(lanes, maxLanes)
+	count, lanes := len(segment.Nodes), min(lanes, MaxLanes)
 	width := min(lanes, count)
 	l := &layout{width: width, nodes: segment.Nodes, room: [2]int{lanes, 0}, clocks: Temp[int32](temp, count*width), merged: Temp[int32](temp, width)}
 	if slices.ContainsFunc(segment.Nodes, func(n Node) bool { return n.Urgent }) {

@@ -3,6 +3,8 @@ package streams
 import (
 	"container/list"
 	"slices"
+
+	"github.com/braid/braid/internal/driver"
 )
 
 // minRoom is the least room that a lane gets if it asks for that much, even if that takes its stream over the limit.
@@ -17,8 +19,9 @@ type Lease struct {
 	// Waiter is told when a lease that had to wait has its streams.
 	Waiter Waiter
 
-	load  int64         // that it adds to the pool's
-	place *list.Element // while it waits
+	load         int64         // that it adds to the pool's
+	mayFillQueue bool          // the pool's load was past what is safe once it had been granted
+	place        *list.Element // while it waits
 }
 
 // Waiter is the owner of a lease that may have to wait.
@@ -36,6 +39,8 @@ type Lane struct {
 	// Stream and Room are the answer. The lane must never have more than Room of its load on the device at once.
 	Stream *Stream
 	Room   int
+	// Handle is the stream's. With this copy, a launcher need not read memory that other cores keep writing.
+	Handle driver.Stream
 	held   bool
 }
 
@@ -164,13 +169,14 @@ func (p *Pool) grantLocked(l *Lease) {
 		lane := &l.Lanes[i]
 		s := lane.Stream
 		lane.Room = min(lane.Load, max((p.streamLimit-s.load)/s.unserved, minRoom))
+		lane.Handle = s.Handle()
 		s.load, s.unserved = s.load+lane.Room, s.unserved-1
 		l.load += int64(lane.Room)
 	}
 	if l.Unbounded {
 		l.load += p.safeLoad
 	}
-	p.load.Add(l.load)
+	l.mayFillQueue = p.load.Add(l.load) > p.safeLoad
 }
 
 // grantWaitingLocked serves the waiting leases in order, as far as there is room, and returns them.

@@ -160,11 +160,11 @@ func (p *Pool) TryReserve() bool {
 // EndReservation undoes TryReserve.
 func (p *Pool) EndReservation() { p.reservations.RUnlock() }
 
-// AwaitReservations must be called before launching without a reservation. Those launches may fill a hardware queue.
-// Goroutines that reserved room with TryReserve must never block, so it waits until they have launched. TryReserve fails
-// from then on, until the load falls again.
-func (p *Pool) AwaitReservations() {
-	if p.load.Load() > p.safeLoad {
+// AwaitReservations must be called before launching without a reservation. If l took the device's load past what is safe,
+// those launches may fill a hardware queue. Goroutines that reserved room with TryReserve must never block, so it waits
+// until they have launched. TryReserve fails from then on, until the load falls again.
+func (p *Pool) AwaitReservations(l *Lease) {
+	if l.mayFillQueue {
 		p.reservations.Lock()
 		p.reservations.Unlock() //nolint:staticcheck // only to wait
 	}
