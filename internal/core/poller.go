@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/braid/braid/internal/driver"
 )
 
@@ -68,15 +70,17 @@ type poller struct {
 	epoch    time.Time
 	unpark   chan struct{}
 	stopped  chan struct{}
-	news     atomic.Bool // incoming or stopping has changed
 	polls    atomic.Int64
 	sleepers atomic.Int32 // goroutines that wait in the driver
 	oldest   atomic.Int64 // when the longest wait in progress began; zero if there is none
 
-	mu       sync.Mutex // guards incoming, parked and stopping
+	_        cpu.CacheLinePad // launchers write the next fields, and the poller keeps writing those on both sides
+	news     atomic.Bool      // incoming or stopping has changed
+	mu       sync.Mutex       // guards incoming, parked and stopping
 	incoming []*Watch
 	parked   bool
 	stopping bool
+	_        cpu.CacheLinePad
 
 	// The rest is the goroutine's own.
 	helpers  sync.WaitGroup
@@ -104,9 +108,7 @@ func (p *poller) now() time.Duration { return time.Since(p.epoch) }
 // Watch hands w to the poller. The caller keeps the device from closing.
 func (d *Device) Watch(w *Watch) {
 	p := &d.poller
-	p.mu.Lock()
-	p.incoming = append(p.incoming, w)
-	p.notifyAndUnlock()
+	p.tell(func() { p.incoming = append(p.incoming, w) })
 }
 
 // Spin waits a moment for w on the calling goroutine, which keeps the device from closing by other means. If w has
@@ -149,13 +151,14 @@ func (p *poller) awaitIdle() {
 
 // stop ends the goroutine. Watches that are still pending fail.
 func (p *poller) stop() {
-	p.mu.Lock()
-	p.stopping = true
-	p.notifyAndUnlock()
+	p.tell(func() { p.stopping = true })
 	<-p.stopped
 }
 
-func (p *poller) notifyAndUnlock() {
+// tell makes a change under the lock, and makes sure that the goroutine sees it.
+func (p *poller) tell(change func()) {
+	p.mu.Lock()
+	change()
 	parked, told := p.parked, p.news.Swap(true)
 	p.parked = false
 	p.mu.Unlock()

@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/braid/braid/internal/ir"
 )
 
@@ -16,19 +18,26 @@ const stuckAfter = 2 * time.Millisecond
 // A launcher can get stuck, in a user's function that waits or in the driver. So that this holds up no other job for
 // long, a queue that has not moved for a while stops counting its launchers and starts new ones. That while grows with
 // the number of stuck launchers, so their number grows only with the square root of the time.
+//
+// The jobs are in two lists, each with its own lock. New ones arrive in one, and launchers take the other job by job, and
+// then swap them. So a launcher seldom has to wait for memory that a submitter has just written.
 type queue struct {
-	device  *Device
-	width   int         // the most launchers that count
-	waiting atomic.Bool // first is not nil; changed under mu
+	device *Device
+	width  int // the most launchers that count
 
-	mu          sync.Mutex // guards the rest, and the jobs' behind
+	takeMu sync.Mutex // locked before mu; guards the next two, and the behind of those jobs
+	next   *Job
+	moved  bool  // a job has been taken since the timer last fired
+	epoch  epoch // that of the launchers that count; changed under both locks
+	_      cpu.CacheLinePad
+
+	mu          sync.Mutex // guards the rest, and the behind of those jobs
 	first, last *Job
-	length      int
-	running     int   // launchers that count
-	stuck       int   // launchers that no longer do
-	epoch       epoch // that of the launchers that count
-	moved       bool  // a job has been taken since the timer was set
+	waiting     atomic.Bool // either list has a job
+	running     int         // launchers that count
+	stuck       int         // launchers that no longer do
 	timerSet    bool
+	_           cpu.CacheLinePad
 }
 
 // epoch rises each time that a queue finds its launchers stuck.
@@ -40,7 +49,7 @@ func (q *queue) init(d *Device, width int) { q.device, q.width = d, width }
 func (q *queue) enterOrPush(j *Job) (_ epoch, entered bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.running < q.width && q.first == nil {
+	if q.running < q.width && !q.waiting.Load() {
 		q.running++
 		return q.epoch, true
 	}
@@ -63,7 +72,6 @@ func (q *queue) pushLocked(j *Job) {
 		q.last.behind = j
 	}
 	q.last = j
-	q.length++
 	if q.running < q.width {
 		q.startLauncherLocked()
 	}
@@ -80,20 +88,38 @@ func (q *queue) startLauncherLocked() {
 
 // take returns a launcher's next job. If it returns nil, the launcher has left.
 func (q *queue) take(e epoch) *Job {
+	q.takeMu.Lock()
+	defer q.takeMu.Unlock()
+	if q.next == nil || e != q.epoch {
+		if !q.refillOrLeave(e) {
+			return nil
+		}
+	}
+	j := q.next
+	if q.next, j.behind, q.moved = j.behind, nil, true; q.next == nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.refillLocked()
+	}
+	return j
+}
+
+// refillOrLeave reports whether the launcher has a job to take. The caller holds takeMu.
+func (q *queue) refillOrLeave(e epoch) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	j := q.first
-	if j == nil || e != q.epoch {
+	if e != q.epoch || q.first == nil {
 		q.leaveLocked(e)
-		return nil
+		return false
 	}
-	if q.first, j.behind = j.behind, nil; q.first == nil {
-		q.last = nil
-		q.waiting.Store(false)
-	}
-	q.length--
-	q.moved = true
-	return j
+	q.refillLocked()
+	return true
+}
+
+// refillLocked moves the jobs that have arrived to the launchers' list, which is empty. The caller holds both locks.
+func (q *queue) refillLocked() {
+	q.next, q.first, q.last = q.first, nil, nil
+	q.waiting.Store(q.next != nil)
 }
 
 // leave ends a launcher's turn. Another goroutine takes over the jobs that wait.
@@ -106,7 +132,7 @@ func (q *queue) leave(e epoch) {
 func (q *queue) leaveLocked(e epoch) {
 	if e != q.epoch {
 		q.stuck--
-	} else if q.running--; q.first != nil {
+	} else if q.running--; q.waiting.Load() {
 		q.startLauncherLocked()
 	}
 }
@@ -139,22 +165,25 @@ func (q *queue) serve(e epoch) {
 
 func (q *queue) setTimerLocked() {
 	if !q.timerSet {
-		q.timerSet, q.moved = true, false
+		q.timerSet = true
 		time.AfterFunc(stuckAfter*time.Duration(1+q.stuck), q.replaceStuck)
 	}
 }
 
 func (q *queue) replaceStuck() {
+	q.takeMu.Lock()
+	defer q.takeMu.Unlock()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.timerSet = false; q.first == nil {
+	moved := q.moved
+	if q.timerSet, q.moved = false, false; !q.waiting.Load() {
 		return
 	}
 	// During a blocking call, new launchers would only get stuck too.
-	if !q.moved && !q.device.device.InBlockingCall() {
+	if !moved && !q.device.device.InBlockingCall() {
 		q.stuck, q.running = q.stuck+q.running, 0
 		q.epoch++
-		for q.running < min(q.width, q.length) {
+		for range q.width {
 			q.startLauncherLocked()
 		}
 	}

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
@@ -25,6 +26,7 @@ type builder struct {
 	manager            *Manager
 	learnt             knowledge
 	eager, provisional bool
+	sleeps             atomic.Int64 // of awaitLongKernels
 
 	// These two are given if the current version has captured its closures.
 	program  *ir.Program

@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"time"
+
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/ir"
@@ -14,6 +16,9 @@ const (
 	flagNodes = 32
 	flagGrid  = 128
 )
+
+// largePiece is the number of nodes from which instantiating is likely to wait for running kernels.
+const largePiece = 256
 
 // deviceGraph is one layout of a segment, with the handles that it owns.
 type deviceGraph struct {
@@ -73,6 +78,9 @@ func (b *builder) instantiate(s *ir.Segment, shape *plan.Shape, lanes int) (*dev
 	}
 	gb := graphBuilder{b, g, s, shape, make([]core.Lane, max(shape.Chains, 1))}
 	for _, piece := range shape.Pieces(b.manager.config.PieceNodes) {
+		if piece.Len() >= largePiece {
+			b.awaitLongKernels(g.device)
+		}
 		err := errStopped
 		if !b.manager.stopped() {
 			err = g.device.CallBlocking(func(c driver.Calls) error { return gb.addPiece(c, piece) })
@@ -83,6 +91,13 @@ func (b *builder) instantiate(s *ir.Segment, shape *plan.Shape, lanes int) (*dev
 		}
 	}
 	return g, nil
+}
+
+// awaitLongKernels waits until no long kernel runs on d, unless the build has already waited for maxDelay.
+func (b *builder) awaitLongKernels(d *core.Device) {
+	for d.LongestWait() > longKernel && !b.manager.stopped() && b.sleeps.Add(1) <= int64(maxDelay/longKernel) {
+		time.Sleep(longKernel)
+	}
 }
 
 func (b *graphBuilder) addPiece(c driver.Calls, piece *plan.DAG) error {
