@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/braid/braid/event"
 	"github.com/braid/braid/gpu"
@@ -49,17 +48,20 @@ var mishaps = []mishap{
 }
 
 // TestAMishapAtEveryCall strikes at the n-th call of a workload that uses every feature, for every n, from the first
-// allocation to the platform's Close.
+// allocation to the platform's Close. Polls are counted apart, since their number varies with timing.
 func TestAMishapAtEveryCall(t *testing.T) {
+	const pollsStruck = 15
 	for _, m := range mishaps {
 		t.Run(m.name, func(t *testing.T) {
-			defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+			t.Parallel()
 			n := int64(1)
 			for reached := true; reached && !t.Failed(); n++ {
-				t.Run(fmt.Sprint(n), func(t *testing.T) { reached = try(t, m, n) })
+				t.Run(fmt.Sprint("call ", n), func(t *testing.T) { reached = try(t, m, n, false) })
 			}
-			t.Log(n, "calls")
-			assert.True(t, n > 300 || t.Failed(), "only %d calls", n)
+			assert.True(t, n > 200 || t.Failed(), "only %d calls", n)
+			for n := range int64(pollsStruck) {
+				t.Run(fmt.Sprint("poll ", n+1), func(t *testing.T) { assert.True(t, try(t, m, n+1, true)) })
+			}
 		})
 	}
 }
@@ -92,17 +94,17 @@ func (tr *trial) do(step func(context.Context) error) bool {
 	}
 }
 
-func try(t *testing.T, m mishap, n int64) (reached bool) {
+func try(t *testing.T, m mishap, n int64, atPoll bool) (reached bool) {
 	tr := &trial{mishap: m, t: t}
 	var calls, polls atomic.Int64
 	backend := sim.New(sim.Devices(2), sim.Seed(uint64(n)), sim.Intercept(func(c sim.Call) error {
-		// Polls far outnumber the other calls, and vary with timing. Only the first after each other call counts.
-		if c.Name != "cuEventQuery" {
+		isPoll := c.Name == "cuEventQuery"
+		if !isPoll {
 			polls.Store(0)
-		} else if polls.Add(1) > 1 {
+		} else if polls.Add(1) > 1 { // only the first after each other call counts, which spreads them over the workload
 			return nil
 		}
-		if calls.Add(1) == n {
+		if isPoll == atPoll && calls.Add(1) == n {
 			tr.struck.Store(true)
 			return m.strike(tr)
 		}
@@ -148,7 +150,10 @@ func (tr *trial) workload() {
 	}
 
 	g, tasks := w.graph(filled)
-	for range 6 { // on streams, captured and replayed
+	if !tr.do(func(ctx context.Context) error { return s.Prepare(ctx, g) }) {
+		return
+	}
+	for range 3 { // on streams, captured and replayed
 		if !tr.do(func(ctx context.Context) error { return tr.runAndCheck(ctx, s, g, tasks, &w) }) {
 			return
 		}

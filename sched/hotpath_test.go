@@ -50,10 +50,10 @@ func TestARunAllocatesNothingForEachTask(t *testing.T) {
 	}{
 		"a replay with a done flag":    {chain(5, emptyKernel), true, 2},
 		"a replay with an event":       {graph.Group(emptyKernel(), emptyKernel()), true, 2},
-		"a large replay":               {rows(1000, 8), true, 5},
+		"a large replay":               {rows(1000, 8), true, 4},
 		"one kernel on a stream":       {chain(1, emptyKernel), false, 2},
-		"a chain on a stream":          {chain(1000, emptyKernel), false, 5},
-		"a stencil on streams":         {rows(1000, 8), false, 8},
+		"a chain on a stream":          {chain(1000, emptyKernel), false, 4},
+		"a stencil on streams":         {rows(1000, 8), false, 7},
 		"a chain of host tasks":        {chain(1000, func() *graph.Task { return do("host", func() {}) }), true, 10},
 		"100 hops, with done flags":    {hops(100), true, 10 + 100*5},
 		"100 hops, with no CUDA Graph": {hops(100), false, 10 + 100*5},
@@ -70,7 +70,6 @@ func TestARunAllocatesNothingForEachTask(t *testing.T) {
 			s.AwaitBuilds()
 		}
 		got := testing.AllocsPerRun(50, once)
-		t.Log(name, got)
 		assert.LessOrEqual(t, got, c.most, name)
 	}
 }
@@ -82,11 +81,10 @@ func TestAFirstRunAllocatesLittleForEachTask(t *testing.T) {
 		build func() *graph.Graph
 		most  float64
 	}{
-		"a chain, in batches": {func() *graph.Graph { return chain(tasks, emptyKernel) }, 6.2},
-		"a stencil":           {func() *graph.Graph { return rows(tasks, 8) }, 8.6},
+		"a chain, in batches": {func() *graph.Graph { return chain(tasks, emptyKernel) }, 5.2},
+		"a stencil":           {func() *graph.Graph { return rows(tasks, 8) }, 6.2},
 	} {
 		got := testing.AllocsPerRun(5, func() { require.NoError(t, s.Run(context.Background(), c.build())) }) / tasks
-		t.Log(name, got)
 		assert.LessOrEqual(t, got, c.most, name)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
@@ -116,4 +117,11 @@ func newBlocker(t testing.TB) blocker {
 		}
 	})
 	return b
+}
+
+// inBackground calls fn on another goroutine.
+func inBackground(fn func() error) gputest.Result {
+	result := core.NewFuture(nil)
+	go func() { result.Resolve(fn()) }()
+	return result
 }

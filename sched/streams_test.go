@@ -2,6 +2,7 @@ package sched_test
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/sim"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
 )
@@ -48,24 +50,37 @@ func (s *stencil) check(t *testing.T, r *sched.Run, model []uint32) {
 	require.Equal(t, model, gputest.Read(t, s.cells))
 }
 
+// inParallel makes even short ranges of launches go to several goroutines.
+func inParallel(c *driver.Caps) { c.LaunchThreads, c.ParallelLaunches = 4, 4 }
+
 func TestLargeSegmentsOnStreamsKeepTheirOrder(t *testing.T) {
-	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
-		for _, width := range []int{2, 7, 40} {
-			g, model := newStencil(t, d, width, 1200/width), make([]uint32, 2*width)
-			for range 3 {
-				r := s.Submit(t.Context(), g.Graph)
-				require.NoError(t, gputest.Await(t, r))
-				g.check(t, r, model)
-			}
-		}
-	}, sched.Replay(false))
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	for name, caps := range map[string]func(*driver.Caps){
+		"as users get it": gputest.SameCaps,
+		"in parallel":     inParallel,
+		"in windows":      func(c *driver.Caps) { inParallel(c); shallowQueues(c) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachCounted(t, caps, func(t *testing.T, s *sched.Scheduler, d *gpu.Device, _ *gputest.Counts) {
+				for _, width := range []int{2, 7, 40} {
+					g, model := newStencil(t, d, width, 600/width), make([]uint32, 2*width)
+					for range 2 {
+						r := s.Submit(t.Context(), g.Graph)
+						require.NoError(t, gputest.Await(t, r))
+						g.check(t, r, model)
+					}
+				}
+			}, sched.Replay(false))
+		})
+	}
 }
 
 func TestTheFuturesOfAStoppedSegmentSayWhatHasRun(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
 	for n := int32(1); n < 120; n++ {
 		ctx, cancel := context.WithCancel(t.Context())
 		var left atomic.Int32
-		p, _ := gputest.Sim(t, sim.Seed(uint64(n)), sim.Intercept(func(c sim.Call) error {
+		p, _ := gputest.SimWith(t, []func(*driver.Caps){gputest.SameCaps, inParallel}[n/2%2], sim.Seed(uint64(n)), sim.Intercept(func(c sim.Call) error {
 			if !slices.Contains([]string{"cuLaunchKernel", "cuEventRecord", "cuStreamWaitEvent"}, c.Name) || left.Add(-1) != 0 {
 				return nil
 			}

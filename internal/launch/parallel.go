@@ -190,18 +190,21 @@ func (r *parallelRange) enqueue(c driver.Calls, steps []plan.Step) (ok bool) {
 			_, err = j.synchronize(c, step, false)
 		}
 		if err != nil {
-			r.fail(step.Node, id, err)
+			r.fail(step, id, err)
 			return false
 		}
 	}
 	return true
 }
 
-func (r *parallelRange) fail(node int32, id ir.OpID, err error) {
+func (r *parallelRange) fail(step plan.Step, id ir.OpID, err error) {
 	r.over.Store(true)
 	r.failureMu.Lock()
 	defer r.failureMu.Unlock()
-	if r.job.missed = append(r.job.missed, node); r.err == nil {
+	if r.err == nil {
 		r.failed, r.err = id, err
+	}
+	if step.Kind != plan.RecordSlot && step.Kind != plan.RecordPort { // which follow the node's work
+		r.job.missed = append(r.job.missed, step.Node)
 	}
 }
