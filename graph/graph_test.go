@@ -65,8 +65,10 @@ func TestMistakes(t *testing.T) {
 	x, y := gputest.Zeros(t, p.Devices()[0], 2), gputest.Zeros(t, p.Devices()[0], 3)
 	check := func(g *graph.Graph, want string) {
 		t.Helper()
+		checked := g.Check()
 		_, err := freeze(g)
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
+		assert.EqualError(t, checked, err.Error())
 	}
 	one := func(s graph.Step) *graph.Graph { return graph.New().Then(s) }
 
@@ -115,6 +117,23 @@ func TestMistakes(t *testing.T) {
 	pinned, err := gpu.AllocHost[uint32](p.Devices()[0], 2)
 	require.NoError(t, err)
 	check(graph.New().Then(graph.Copy(pinned, x), task("reader", gpu.In(gpu.Mem(pinned.Data())))), `tasks "copy" and "reader" conflict`)
+}
+
+func TestCheckFreezesNothing(t *testing.T) {
+	a, b := task("a"), task("b")
+	g := graph.New().Add(a.After(b))
+	require.ErrorContains(t, g.Check(), "outside the graph")
+	require.NoError(t, g.Add(b.Named("c")).Check())
+	assert.Equal(t, []string{"ca"}, edges(t, g))
+	require.NoError(t, g.Check(), "and it takes a frozen graph")
+	require.ErrorContains(t, (*graph.Graph)(nil).Check(), "nil")
+}
+
+func TestATaskHasTheNameThatErrorsUse(t *testing.T) {
+	assert.Equal(t, "spin", gputest.Empty().Name())
+	assert.Equal(t, "mine", gputest.Empty().Named("mine").Name())
+	assert.Empty(t, (*graph.Task)(nil).Name())
+	assert.Empty(t, new(graph.Task).Name())
 }
 
 func TestAFrozenGraphPanicsWhenChanged(t *testing.T) {

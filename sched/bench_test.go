@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -15,16 +14,6 @@ import (
 )
 
 // These benchmarks are for profiling the scheduler. The comparison with C++ is the command in bench/.
-
-func chain(n int, task func() *graph.Task) *graph.Graph {
-	g := graph.New()
-	for range n {
-		g.Then(task())
-	}
-	return g
-}
-
-func emptyKernel() *graph.Task { return graph.Launch(gputest.Spin, gputest.One, time.Duration(0)) }
 
 func benchmarkRuns(b *testing.B, g func() *graph.Graph, opts ...sched.Option) {
 	s := newScheduler(b, gputest.Open(b, gpu.Auto()), opts...)

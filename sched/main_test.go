@@ -16,6 +16,8 @@ import (
 
 func TestMain(m *testing.M) { gputest.Main(m) }
 
+var chain, emptyKernel = gputest.Chain, gputest.Empty
+
 func newScheduler(t testing.TB, p *gpu.Platform, opts ...sched.Option) *sched.Scheduler {
 	t.Helper()
 	s, err := sched.New(p, opts...)

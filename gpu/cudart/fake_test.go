@@ -21,7 +21,6 @@ import (
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/cudart"
-	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 )
 
@@ -92,7 +91,7 @@ func TestEachBrokenDriverHasItsOwnError(t *testing.T) {
 	} {
 		_, err := gpu.Open(cudart.NewAt(c.path))
 		require.ErrorContains(t, err, c.want)
-		assert.Equal(t, c.noGPU, errors.Is(err, driver.ErrNoGPU), c.want)
+		assert.Equal(t, c.noGPU, errors.Is(err, gpu.ErrNoGPU), c.want)
 	}
 }
 
@@ -104,7 +103,7 @@ func TestAMissingDriverIsRecognisedWhileGoroutinesChangeThreads(t *testing.T) {
 	for range 16 {
 		group.Go(func() error {
 			for range 1000 {
-				if _, err := gpu.Open(backend); !errors.Is(err, driver.ErrNoGPU) {
+				if _, err := gpu.Open(backend); !errors.Is(err, gpu.ErrNoGPU) {
 					return err
 				}
 			}

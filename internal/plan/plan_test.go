@@ -188,8 +188,10 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 		if seed%5 == 0 {
 			w, ancestors = layers(n, 3+r.IntN(10))
 		}
-		g, err := plan.Resolve(w, nil)
+		temp := plan.BorrowWorkspace() // with the leftovers of earlier seeds in it
+		g, err := plan.Resolve(w, temp)
 		require.NoError(t, err)
+		temp = reuse(temp)
 		tasks := make([]plan.Placed, n)
 		for i := range tasks {
 			rarely := func() bool { return r.IntN(10) == 0 }
@@ -201,7 +203,8 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 				tasks[i] = plan.Placed{Device: plan.None}
 			}
 		}
-		p := plan.Schedule(g, tasks, lanes, nil)
+		p := plan.Schedule(g, tasks, lanes, temp)
+		reuse(temp).Return()
 
 		none := slices.Repeat([]set{union()}, len(p.Units))
 		run := &replay{p, none, slices.Clone(none), make([]set, n), make([]set, n), make([]set, len(p.Ports)), slices.Clone(p.Waits)}
@@ -224,6 +227,17 @@ func TestPlansKeepEveryEdgeAndWaitForNoOtherHostTask(t *testing.T) {
 			checkSegment(t, p, s, run, ancestors)
 		}
 	}
+}
+
+// reuse returns a workspace, and borrows it again after filling it with garbage.
+func reuse(w *plan.Workspace) *plan.Workspace {
+	w.Return()
+	w = plan.BorrowWorkspace()
+	for range 200 {
+		copy(plan.Temp[int32](w, 64), slices.Repeat([]int32{-7}, 64))
+	}
+	w.Return()
+	return plan.BorrowWorkspace()
 }
 
 func unitOf(p *plan.Plan, task int32) int32 {
@@ -264,6 +278,19 @@ func checkSegment(t *testing.T, p *plan.Plan, s *plan.Segment, run *replay, ance
 			require.True(t, subset(want[task], got))
 		}
 	}
+	earlier := union() // the tasks of the pieces so far
+	for _, piece := range l.Pieces(8 + lanes) {
+		require.LessOrEqual(t, int(piece.Len()), 8+lanes)
+		all := earlier
+		for node, got := range ancestorsIn(piece, taskOf) {
+			if task := taskOf(piece.Task[node]); task != plan.None {
+				require.True(t, subset(want[task], union(earlier, got)))
+				all = with(all, task)
+			}
+		}
+		earlier = all
+	}
+	require.Zero(t, members.Cmp(earlier))
 	chains := slices.Repeat([]set{union()}, l.Chains)
 	for node, got := range ancestorsIn(l.Graph, taskOf) {
 		item := l.Graph.Task[node]
