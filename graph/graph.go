@@ -71,7 +71,7 @@ func (g *Graph) After(steps ...Step) *Graph {
 
 // Check returns the first mistake in building the graph, such as a cycle, a conflict or a kernel's wrong argument, with the
 // message that Submit would give. It freezes nothing, so the graph can still be changed. Mistakes that depend on the
-// platform, such as code that does not compile, are found by a scheduler's Prepare.
+// platform, such as code that does not compile, are found by a scheduler's Prepare. A sub-graph is checked as if it stood alone.
 func (g *Graph) Check() error { return (*dag.Graph)(g).Check() }
 
 // DOT draws the graph for Graphviz, with the edges that Then, After and declared memory give it, less most that others

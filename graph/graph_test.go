@@ -83,7 +83,9 @@ func TestMistakes(t *testing.T) {
 	g = graph.New()
 	check(g.Then(g), "added to itself")
 	g = graph.New()
-	check(g.Then(one(g)), "cycle of graphs")
+	require.ErrorContains(t, g.Then(one(g)).Check(), "within itself")
+	_, err := freeze(g)
+	require.ErrorContains(t, err, "cycle of graphs")
 
 	check(one(nil), "Then: a task or sub-graph is nil")
 	check(graph.New().Add((*graph.Graph)(nil)), "Add: a task or sub-graph is nil")
@@ -100,7 +102,9 @@ func TestMistakes(t *testing.T) {
 	check(one(a), "already has a parent")
 	sub = graph.New()
 	check(graph.New().Then(sub, sub), "sub-graph is repeated")
-	check(sub, "submit its parent")
+	require.NoError(t, sub.Check(), "a sub-graph is checked by itself")
+	_, err = freeze(sub)
+	require.ErrorContains(t, err, "submit its parent")
 	check(one(task("a").After(task("stranger"))), `task "a": it comes after task "stranger", which is outside the graph`)
 	check(one(graph.New().After(graph.New())), "outside")
 
