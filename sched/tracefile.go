@@ -3,11 +3,13 @@ package sched
 import (
 	"bufio"
 	"cmp"
+	"container/heap"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -105,20 +107,42 @@ func slicesByTrack(runs []RunTrace) map[track][]slice {
 	return tracks
 }
 
-// rows sorts slices into rows in which none overlap, since a viewer drops those that do.
+// rows sorts slices into rows in which none overlap, since a viewer drops those that do. Each goes in the first that has room.
 func rows(all []slice) (rows [][]slice) {
 	// A device's clock is too coarse to keep one task's end from seeming to come just after the next one's start.
 	const blur = 100 * time.Nanosecond
 	slices.SortStableFunc(all, func(a, b slice) int { return cmp.Compare(a.start, b.start) })
+	last := func(row int) *slice { return &rows[row][len(rows[row])-1] }
+	free, busy := &rowHeap{less: cmp.Less[int]}, &rowHeap{less: func(a, b int) bool { return last(a).end < last(b).end }}
 	for _, s := range all {
-		i := slices.IndexFunc(rows, func(row []slice) bool { return row[len(row)-1].end <= s.start+blur })
-		if i < 0 {
-			rows = append(rows, []slice{s})
-			continue
+		for busy.Len() > 0 && last(busy.IntSlice[0]).end <= s.start+blur {
+			heap.Push(free, heap.Pop(busy))
 		}
-		before := &rows[i][len(rows[i])-1]
-		before.end = min(before.end, s.start)
-		rows[i] = append(rows[i], s)
+		row := len(rows)
+		if free.Len() == 0 {
+			rows = append(rows, nil)
+		} else {
+			row = heap.Pop(free).(int)
+			last(row).end = min(last(row).end, s.start)
+		}
+		rows[row] = append(rows[row], s)
+		heap.Push(busy, row)
 	}
 	return rows
+}
+
+// rowHeap is a heap.Interface for the numbers of rows.
+type rowHeap struct {
+	sort.IntSlice
+	less func(a, b int) bool
+}
+
+func (h *rowHeap) Less(i, j int) bool { return h.less(h.IntSlice[i], h.IntSlice[j]) }
+
+func (h *rowHeap) Push(row any) { h.IntSlice = append(h.IntSlice, row.(int)) }
+
+func (h *rowHeap) Pop() any {
+	row := h.IntSlice[h.Len()-1]
+	h.IntSlice = h.IntSlice[:h.Len()-1]
+	return row
 }
