@@ -66,13 +66,13 @@ func Receive[T any](name string, c <-chan T, into *T) *Task {
 	return t
 }
 
-// Limit bounds how many of the tasks that have it run at once, over all graphs and schedulers. Tasks that wait for
-// a place take no goroutine and no stream.
+// Limit bounds how many of the tasks that have it run at once, over all graphs and schedulers. It is a semaphore: each
+// such task holds one of its permits. Tasks that wait for a permit take no goroutine and no stream.
 //
-// While a host task is in a Run or a Wait with its own context, the runs that were submitted with that context may
-// take turns in its place, and the wait ends only when it has the place back or the context ends. The body of an If
-// or While may do so too. A task that waits for any other work which needs the limit may wait for ever.
+// A host task that waits in Run or Wait with its own context lends its permit to the runs that were submitted with that
+// context, so nesting cannot deadlock. The wait ends only when the task has the permit back, or the context ends. An If
+// or a While lends its permit to its body too. A task that waits for any other work which needs the limit may wait for ever.
 type Limit limit.Limit
 
-// NewLimit returns a limit of n places. With fewer than one, the graphs that use it are refused.
+// NewLimit returns a limit of n permits. With fewer than one, the graphs that use it are refused.
 func NewLimit(n int) *Limit { return (*Limit)(limit.New(n)) }

@@ -165,14 +165,14 @@ func (t *Task) Name() string {
 // it may resolve as late as the run's.
 func (t *Task) Watch() *Task { return t.change("Watch", func(s *dag.Spec) { s.Watched = true }) }
 
-// Limit makes the task take one of l's places while it runs: for a GPU task, until its work has ended. A task may
+// Limit makes the task hold one of l's permits while it runs: for a GPU task, until its work has ended. A task may
 // have several limits.
 func (t *Task) Limit(l *Limit) *Task {
 	return t.change("Limit", func(s *dag.Spec) { s.AddLimit((*limit.Limit)(l)) })
 }
 
 // Priority is a hint. As with streams, lower numbers are more urgent, and the default is zero. The most urgent
-// task gets a limit's next place, and a device starts the kernels of tasks below zero before others.
+// task gets a limit's next permit, and a device starts the kernels of tasks below zero before others.
 func (t *Task) Priority(priority int) *Task {
 	return t.change("Priority", func(s *dag.Spec) { s.Priority = priority })
 }

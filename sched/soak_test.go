@@ -40,7 +40,7 @@ func procStatus(field string) int64 {
 
 func measureUsage(t *testing.T, d *gpu.Device, counts *gputest.Counts) usage {
 	var free, total int64
-	for range 3 { // for cleanups, and what they put off
+	for range 3 { // for cleanups, and the releases that they defer
 		debug.FreeOSMemory()
 		time.Sleep(20 * time.Millisecond)
 		var err error

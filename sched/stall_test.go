@@ -59,7 +59,7 @@ func TestFreesAndDroppedGraphsHoldUpNoLaunchBehindALongKernel(t *testing.T) {
 	})
 }
 
-func TestWhatIsPutOffIsBoundedAndReclaimed(t *testing.T) {
+func TestDeferredReleasesAreBoundedAndReclaimed(t *testing.T) {
 	p, backend := gputest.Sim(t, sim.Memory(1<<20))
 	s, d := newScheduler(t, p), p.Devices()[0]
 	gate := gputest.NewGate(t, d)
@@ -105,7 +105,7 @@ func TestDroppedGraphsLeaveFewStreamsOnABusyDevice(t *testing.T) {
 	}
 }
 
-func TestDroppedGraphsCountTowardsTheBytesThatArePutOff(t *testing.T) {
+func TestDroppedGraphsCountTowardsTheDeferredBytes(t *testing.T) {
 	p, backend := gputest.SimWith(t, func(c *driver.Caps) { c.GraphNodeBytes = 1 << 20 })
 	s, gate := newScheduler(t, p), gputest.NewGate(t, p.Devices()[0])
 	dropped := make([]*graph.Graph, 5)

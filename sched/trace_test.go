@@ -8,6 +8,7 @@ import (
 	"runtime/pprof"
 	"runtime/trace"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -160,7 +161,10 @@ func TestTheObserverAndTheStats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, _ := gputest.Sim(t)
 		var seen []sched.RunInfo
+		var mu sync.Mutex // each run is observed on a goroutine of its own
 		s, d := newScheduler(t, p, sched.Streams(3), sched.Observe(func(info sched.RunInfo) {
+			mu.Lock()
+			defer mu.Unlock()
 			seen = append(seen, info)
 			panic("which harms nothing")
 		})), p.Devices()[0]

@@ -34,7 +34,7 @@ func (g *Graph) Reset(parent *Graph) {
 	g.parent.Store(parent)
 }
 
-// Finding returns the run's first, or nil.
+// Finding returns the run's first finding, or nil.
 func (g *Graph) Finding() *Finding { return g.finding.Load() }
 
 func (g *Graph) nestedIn(outer *Graph) bool {
@@ -77,7 +77,8 @@ type Work struct {
 	// Waited is set once a host task has waited for anything, which may have ordered it.
 	Waited  atomic.Bool
 	running atomic.Bool
-	met     atomic.Pointer[Work] // by a host task, which is judged when it ends
+	// overlapped is conflicting work that was queued at the same time, if either is a host task. End decides if that is an error.
+	overlapped atomic.Pointer[Work]
 }
 
 // Report notes a finding. The run's later work is then dropped.
@@ -100,11 +101,11 @@ func (w *Work) Begin() bool {
 	}
 	w.running.Store(true)
 	for i := range w.Uses {
-		switch other := w.Uses[i].Region.rival(&w.Uses[i]); {
+		switch other := w.Uses[i].Region.findConflict(&w.Uses[i]); {
 		case other == nil:
 		case w.OnHost || other.OnHost:
-			w.met.Store(other)
-			other.met.Store(w)
+			w.overlapped.Store(other)
+			other.overlapped.Store(w)
 		default:
 			w.conflict(other)
 		}
@@ -127,7 +128,7 @@ func (w *Work) End() {
 	}
 	w.running.Store(false)
 	// Of two host tasks, the one that ends last knows whether either has waited.
-	if other := w.met.Swap(nil); other != nil && w.OnHost && !w.Waited.Load() && (!other.OnHost || !other.running.Load() && !other.Waited.Load()) {
+	if other := w.overlapped.Swap(nil); other != nil && w.OnHost && !w.Waited.Load() && (!other.OnHost || !other.running.Load() && !other.Waited.Load()) {
 		w.conflict(other)
 	}
 }
@@ -184,8 +185,8 @@ func (r *Region) remove(u *Use) {
 // maxCompared bounds the search, which keeps large graphs that share a buffer from taking quadratic time.
 const maxCompared = 256
 
-// rival returns work of another run that conflicts with u, or nil.
-func (r *Region) rival(u *Use) *Work {
+// findConflict returns work of another run that conflicts with u, or nil.
+func (r *Region) findConflict(u *Use) *Work {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if u.Kind != Write && r.counts[u.Kind] == r.counts[Write]+r.counts[Read]+r.counts[Atomic] {

@@ -64,7 +64,7 @@ func (s *Stream) Audit(g *audit.Graph, task string, declared []Use, fn func()) e
 }
 
 // audit checks work against the closures that are enqueueing on s, and gives it to one that may do it. If several
-// share the stream and none may, the work is refused and nobody is blamed.
+// share the stream and none may, the work is refused without naming a task.
 func (s *Stream) audit(w *Work) (err error) {
 	p := s.device.platform
 	if !p.driver.Audited() {

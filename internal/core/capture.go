@@ -31,10 +31,10 @@ type capture struct {
 // Capture collects what fn enqueues on a private stream, without running it. The caller has entered the device.
 func (s *Stream) Capture(c driver.Calls, fn func() error) (result Captured, err error) {
 	d := s.device
-	if !d.capturing.enter(+1) {
+	if !d.capturing.tryLock(forCapture) {
 		return result, ErrCaptureLater
 	}
-	defer d.capturing.leave(+1)
+	defer d.capturing.unlock(forCapture)
 	if err := c.BeginCapture(s.handle); err != nil {
 		return result, d.Check(err)
 	}
@@ -108,20 +108,29 @@ func (s *Stream) outsideCapture(fn func()) {
 	fn()
 }
 
-// captureSyncLock lets in any number of callers of one side, +1 or -1, at a time. Captures are on one side, and calls
-// that synchronise the context, which would end them, on the other.
-type captureSyncLock struct{ n atomic.Int32 }
+// captureSyncLock keeps captures apart from calls that synchronise the whole context, which would end them. Any number of
+// either kind may hold it at once.
+type captureSyncLock struct{ holders atomic.Int32 } // the sum of their lockModes
 
-func (s *captureSyncLock) enter(side int32) bool {
+// lockMode says what a captureSyncLock is held for.
+type lockMode int32
+
+const (
+	forCapture lockMode = 1
+	forSync    lockMode = -1
+)
+
+// tryLock reports false if the lock is held in the other mode.
+func (l *captureSyncLock) tryLock(mode lockMode) bool {
 	for {
-		n := s.n.Load()
-		if n*side < 0 {
+		n := l.holders.Load()
+		if n*int32(mode) < 0 {
 			return false
 		}
-		if s.n.CompareAndSwap(n, n+side) {
+		if l.holders.CompareAndSwap(n, n+int32(mode)) {
 			return true
 		}
 	}
 }
 
-func (s *captureSyncLock) leave(side int32) { s.n.Add(-side) }
+func (l *captureSyncLock) unlock(mode lockMode) { l.holders.Add(-int32(mode)) }

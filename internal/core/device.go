@@ -26,11 +26,11 @@ type Device struct {
 	blockingCalls chan struct{} // has an element for each CallBlocking in progress
 	capturing     captureSyncLock
 
-	gate    Refs          // the calls in progress
-	drained chan struct{} // closed when the gate is shut and empty
+	calls   Refs          // in progress; see beginCall
+	drained chan struct{} // closed when the device is closing and has no call in progress
 
-	gateMu sync.Mutex // held by Reset while it has the gate suspended; guards shut
-	shut   bool
+	closingMu sync.Mutex // guards closing, and is held by Reset while it refuses calls
+	closing   bool
 
 	activateMu sync.Mutex // held while the context is made
 	active     atomic.Pointer[activation]
@@ -92,11 +92,11 @@ func (d *Device) beginCall() error {
 	if d == nil {
 		return ErrNilDevice
 	}
-	for !d.gate.Acquire() {
-		d.gateMu.Lock()
-		shut := d.shut
-		d.gateMu.Unlock()
-		if shut {
+	for !d.calls.Acquire() {
+		d.closingMu.Lock() // which waits for a Reset
+		closing := d.closing
+		d.closingMu.Unlock()
+		if closing {
 			return fmt.Errorf("%v: its platform is %w", d, ErrClosed)
 		}
 	}
@@ -104,7 +104,7 @@ func (d *Device) beginCall() error {
 }
 
 func (d *Device) endCall() {
-	if d.gate.Release() {
+	if d.calls.Release() {
 		close(d.drained)
 	}
 }

@@ -84,7 +84,7 @@ func (r *registry) all() []Resource {
 	return append(streams, others...)
 }
 
-// activate returns the device's context, and makes it on first use. The caller has been admitted.
+// activate returns the device's context, and makes it on first use. The caller has called beginCall.
 func (d *Device) activate() (*activation, error) {
 	if a := d.active.Load(); a != nil {
 		return a, nil
@@ -110,7 +110,7 @@ func (d *Device) activate() (*activation, error) {
 	return a, nil
 }
 
-// within enters the context without passing the gate, for whoever has shut it.
+// within enters the context without beginCall, so it works after stopCalls.
 func (a *activation) within(fn func(driver.Calls) error) error {
 	c, err := a.context.Enter()
 	if err != nil {
@@ -120,12 +120,12 @@ func (a *activation) within(fn func(driver.Calls) error) error {
 	return fn(c)
 }
 
-// shutGate refuses new calls, and waits for those in progress.
-func (d *Device) shutGate() {
-	d.gateMu.Lock()
-	d.shut = true
-	_, empty := d.gate.Close()
-	d.gateMu.Unlock()
+// stopCalls refuses new calls, and waits for those in progress.
+func (d *Device) stopCalls() {
+	d.closingMu.Lock()
+	d.closing = true
+	_, empty := d.calls.Close()
+	d.closingMu.Unlock()
 	if !empty {
 		<-d.drained
 	}
@@ -148,7 +148,7 @@ func (d *Device) quiesce() error {
 	})))
 }
 
-// deactivate releases every handle and the context. The gate is shut, and the device is quiet.
+// deactivate releases every handle and the context. Calls are refused, and the device has no work.
 func (d *Device) deactivate() error {
 	a := d.active.Load()
 	if a == nil {
@@ -185,15 +185,15 @@ func (d *Device) Reset() error {
 		return err
 	}
 	d.reaper.flush()
-	// The reaper passes the gate, so it must be out of the way first.
+	// The reaper makes calls too, so it must be stopped before they are counted.
 	d.reaper.working.Lock()
 	defer d.reaper.working.Unlock()
-	d.gateMu.Lock()
-	defer d.gateMu.Unlock()
-	if !d.gate.suspend() {
+	d.closingMu.Lock()
+	defer d.closingMu.Unlock()
+	if !d.calls.suspend() {
 		return fmt.Errorf("cannot reset %v: another goroutine is using it", d)
 	}
-	defer d.gate.resume()
+	defer d.calls.resume()
 	if n := len(d.resources.all()); n > 0 {
 		return fmt.Errorf("cannot reset %v: %d of its buffers, streams and events are live; free and close them, and its schedulers", d, n)
 	}

@@ -37,8 +37,8 @@ type streamUse struct {
 	drainsThen uint64
 }
 
-// over reports whether that work is known to have ended.
-func (u streamUse) over() bool { return u.drains.Load() != u.drainsThen }
+// ended reports whether that work is known to have ended.
+func (u streamUse) ended() bool { return u.drains.Load() != u.drainsThen }
 
 // Device returns the device that the memory was allocated for.
 func (a *Allocation) Device() *Device { return a.device }
@@ -101,7 +101,7 @@ func (d *Device) Usage() Usage {
 }
 
 // allocOrReclaim gets memory from the back end, in the order of a stream if one is given. Before it gives up, it
-// releases what has been put off, and then what the collector finds.
+// makes the deferred releases, and then what the collector finds.
 func (d *Device) allocOrReclaim(kind driver.MemoryKind, bytes int, on *Stream) (m driver.Memory, err error) {
 	// Managed memory can be promised beyond what exists, and touching it then can hang the device.
 	if total := d.Identity().Memory; kind != driver.PinnedMemory && int64(bytes) > total {
@@ -218,7 +218,7 @@ func (a *Allocation) Extend() error {
 // Drop undoes Hold or Extend. It never blocks.
 func (a *Allocation) Drop() {
 	if a.refs.Release() {
-		a.device.RunAsync(func() { _ = a.retire() }) // the caller of Free has gone
+		a.device.RunAsync(func() { _ = a.releaseAfterStreams() }) // the caller of Free has gone
 	}
 }
 
@@ -227,13 +227,13 @@ func (a *Allocation) usedOn(s *Stream) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if use := (streamUse{s, s.drains.Load()}); !slices.Contains(a.streams, use) {
-		a.streams = append(slices.DeleteFunc(a.streams, streamUse.over), use)
+		a.streams = append(slices.DeleteFunc(a.streams, streamUse.ended), use)
 	}
 }
 
 func (a *Allocation) free() error {
 	if _, last := a.refs.Close(); last {
-		return a.retire()
+		return a.releaseAfterStreams()
 	}
 	return nil
 }
@@ -245,10 +245,10 @@ func (a *Allocation) collected() {
 	}
 }
 
-// retire releases memory that nobody holds, once the streams that used it have caught up.
-func (a *Allocation) retire() error {
+// releaseAfterStreams releases memory that nobody holds, once the streams that used it have caught up.
+func (a *Allocation) releaseAfterStreams() error {
 	a.mu.Lock()
-	streams := slices.DeleteFunc(a.streams, streamUse.over)
+	streams := slices.DeleteFunc(a.streams, streamUse.ended)
 	a.streams = nil
 	a.mu.Unlock()
 

@@ -126,7 +126,7 @@ func (p *Platform) shutDown() error {
 
 	// Work on one device may use the memory of another, so all are quiet before any releases.
 	for _, d := range p.devices {
-		d.shutGate()
+		d.stopCalls()
 	}
 	for _, d := range p.devices {
 		errs = append(errs, d.quiesce())

@@ -75,7 +75,7 @@ type poller struct {
 	oldest   atomic.Int64 // when the longest wait in progress began; zero if there is none
 
 	_        cpu.CacheLinePad // launchers write the next fields, and the poller keeps writing those on both sides
-	news     atomic.Bool      // incoming or stopping has changed
+	changed  atomic.Bool      // incoming or stopping has changed
 	mu       sync.Mutex       // guards incoming, parked and stopping
 	incoming []*Watch
 	parked   bool
@@ -83,12 +83,12 @@ type poller struct {
 	_        cpu.CacheLinePad
 
 	// The rest is the goroutine's own.
-	helpers  sync.WaitGroup
-	lanes    []*Lane
-	spare    []*Watch
-	batch    []*Watch      // ended, and not yet handed over
-	runnerUp time.Duration // oldest, but for that one wait
-	seen     int           // in the latest sweep
+	helpers      sync.WaitGroup
+	lanes        []*Lane
+	spare        []*Watch
+	batch        []*Watch      // ended, and not yet handed over
+	secondOldest time.Duration // what oldest becomes when that wait ends
+	seen         int           // in the latest sweep
 }
 
 func (p *poller) start(d *Device) {
@@ -102,7 +102,7 @@ func (p *poller) query(w *Watch) (bool, error) {
 	return p.device.active.Load().context.Query(w.Event)
 }
 
-// now is above zero.
+// now returns the time since the poller started, which is above zero.
 func (p *poller) now() time.Duration { return time.Since(p.epoch) }
 
 // Watch hands w to the poller. The caller keeps the device from closing.
@@ -159,7 +159,7 @@ func (p *poller) stop() {
 func (p *poller) tell(change func()) {
 	p.mu.Lock()
 	change()
-	parked, told := p.parked, p.news.Swap(true)
+	parked, told := p.parked, p.changed.Swap(true)
 	p.parked = false
 	p.mu.Unlock()
 	if parked {
@@ -181,7 +181,7 @@ func (p *poller) run() {
 		if parked {
 			lastSeen, lastYield = now-lingerFor, now
 		}
-		stopping := p.news.Load() && p.admit(now)
+		stopping := p.changed.Load() && p.takeIncoming(now)
 		if stopping {
 			p.helpers.Wait() // their streams have been drained
 		}
@@ -219,10 +219,10 @@ func (p *poller) aboutToEnd(lastYield time.Duration) bool {
 	return lastYield < due && due < p.now()
 }
 
-// park waits for news.
+// park waits until tell has made a change.
 func (p *poller) park() {
 	p.mu.Lock()
-	idle := !p.news.Load()
+	idle := !p.changed.Load()
 	p.parked = idle
 	p.mu.Unlock()
 	if idle {
@@ -231,12 +231,12 @@ func (p *poller) park() {
 	}
 }
 
-// admit puts new watches in their lanes.
-func (p *poller) admit(now time.Duration) (stopping bool) {
+// takeIncoming puts new watches in their lanes.
+func (p *poller) takeIncoming(now time.Duration) (stopping bool) {
 	p.mu.Lock()
 	batch := p.incoming
 	p.incoming, stopping = p.spare, p.stopping
-	p.news.Store(false)
+	p.changed.Store(false)
 	p.mu.Unlock()
 
 	for _, w := range batch {
@@ -261,20 +261,20 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 	pause = forever
 	behind := p.seen >= behindFrom
 	p.seen = 0
-	var oldest, runnerUp time.Duration
+	var oldest, secondOldest time.Duration
 	kept := p.lanes[:0]
 	for _, l := range p.lanes {
 		if w := p.advance(l, now, behind, last); w != nil {
 			pause, kept = min(pause, p.longestPauseFor(l, now)), append(kept, l)
 			if oldest == 0 || w.since < oldest {
-				oldest, runnerUp = w.since, oldest
-			} else if runnerUp == 0 || w.since < runnerUp {
-				runnerUp = w.since
+				oldest, secondOldest = w.since, oldest
+			} else if secondOldest == 0 || w.since < secondOldest {
+				secondOldest = w.since
 			}
 		}
 	}
 	clear(p.lanes[len(kept):])
-	p.lanes, p.runnerUp = kept, runnerUp
+	p.lanes, p.secondOldest = kept, secondOldest
 	if p.oldest.Load() != int64(oldest) {
 		p.oldest.Store(int64(oldest))
 	}
@@ -283,8 +283,8 @@ func (p *poller) sweep(now time.Duration, last bool) (seen bool, pause time.Dura
 }
 
 // advance ends the watches at the front of a lane that are ready, and returns the first that is not, if any.
-// A poller that is behind finds most of them ready, so it tries the newest first, which vouches for the rest,
-// and leaves telling their owners to other goroutines.
+// A poller that is behind finds most of them ready. So it asks about the newest first, since the rest are ready if that is,
+// and has other goroutines tell their owners.
 func (p *poller) advance(l *Lane, now time.Duration, behind, last bool) *Watch {
 	laterEventReady := false
 	if n := len(l.watches); behind && n > 1 {
@@ -300,7 +300,7 @@ func (p *poller) advance(l *Lane, now time.Duration, behind, last bool) *Watch {
 		}
 		l.moved, more = now, l.pop() // after Seen, w and the lane in it are the owner's again
 		w.took = now - w.since
-		p.oldest.CompareAndSwap(int64(w.since), int64(p.runnerUp)) // for Seen, which may ask
+		p.oldest.CompareAndSwap(int64(w.since), int64(p.secondOldest)) // for Seen, which may ask
 		if p.seen++; !behind {
 			w.Owner.Seen(w, w.took, w.err)
 		} else if p.batch = append(p.batch, w); len(p.batch) == behindFrom {

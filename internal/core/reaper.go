@@ -22,7 +22,7 @@ const retryIdleAfter = 10 * time.Millisecond
 // Its goroutine lives only while there is something that it can do.
 type reaper struct {
 	device  *Device
-	pending atomic.Bool // soon or deferred is not empty
+	pending atomic.Bool // async or deferred is not empty
 
 	working sync.Mutex // held while jobs and releases run
 
@@ -38,7 +38,7 @@ type reaper struct {
 	stopped   bool
 }
 
-// release is a call that may stall, and what waits for it.
+// release is a call that may hold up launches, and how much it will free.
 type release struct {
 	call           func(driver.Calls) error
 	bytes, streams int
@@ -106,26 +106,26 @@ func (r *reaper) wake() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.woken = true
-		r.start()
+		r.startLocked()
 	}
 }
 
-// start is wake with r.mu held.
-func (r *reaper) start() {
+// startLocked is wake for a caller that holds r.mu.
+func (r *reaper) startLocked() {
 	switch {
 	case r.running:
-	case r.hasWork():
+	case r.hasWorkLocked():
 		r.running = true
 		go r.run()
 	default:
-		r.retryOnce()
+		r.retryOnceLocked()
 	}
 }
 
-// retryOnce schedules one more check for the releases that wait for an idle device. The last wake-up can come while the
+// retryOnceLocked schedules one more check for the releases that wait for an idle device. The last wake-up can come while the
 // device still looks busy, for example just after a done flag is set. Without this check, that memory would stay
 // allocated until the device is next used.
-func (r *reaper) retryOnce() {
+func (r *reaper) retryOnceLocked() {
 	if !r.woken || r.retrying || r.stopped || len(r.deferred) == 0 {
 		return
 	}
@@ -134,26 +134,26 @@ func (r *reaper) retryOnce() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.retrying, r.foundBusy = false, 0
-		r.start()
+		r.startLocked()
 	})
 }
 
-func (r *reaper) overBound() bool {
+func (r *reaper) overBoundLocked() bool {
 	return r.bytes > maxDeferredBytes || len(r.deferred) > maxDeferredCount || r.streams > maxDeferredStreams
 }
 
-func (r *reaper) hasWork() bool {
+func (r *reaper) hasWorkLocked() bool {
 	mayBeIdle := r.foundBusy == 0 || r.device.poller.now()-r.foundBusy > retryIdleAfter
-	return !r.stopped && (len(r.async) > 0 || len(r.deferred) > 0 && (mayBeIdle || r.overBound()))
+	return !r.stopped && (len(r.async) > 0 || len(r.deferred) > 0 && (mayBeIdle || r.overBoundLocked()))
 }
 
 func (r *reaper) run() {
 	for more := true; more; {
 		r.work(false)
 		r.mu.Lock()
-		more = r.hasWork()
+		more = r.hasWorkLocked()
 		if !more {
-			r.retryOnce()
+			r.retryOnceLocked()
 		}
 		r.running = more
 		r.pending.Store(len(r.async)+len(r.deferred) > 0)
@@ -161,7 +161,7 @@ func (r *reaper) run() {
 	}
 }
 
-// flush does everything that is waiting, on the caller, even if that blockingCalls.
+// flush does everything that is waiting, on the caller, even if that holds up launches.
 func (r *reaper) flush() { r.work(true) }
 
 func (r *reaper) work(force bool) {
@@ -177,7 +177,7 @@ func (r *reaper) work(force bool) {
 
 	r.mu.Lock()
 	waiting := len(r.deferred)
-	force = force || r.overBound()
+	force = force || r.overBoundLocked()
 	r.mu.Unlock()
 	// One at a time, since work may arrive at any moment.
 	for ; waiting > 0; waiting-- {

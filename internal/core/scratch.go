@@ -119,7 +119,7 @@ func (a *Allocation) FreeAfter(c driver.Calls, s *Stream) {
 	if _, last := a.refs.Close(); !last || m.Stalls || m.Bytes == 0 || a.leftItsRun() || d.Check(c.FreeOn(s.handle, m)) != nil {
 		a.usedOn(s)
 		if last {
-			_ = a.retire() // a release fails no task
+			_ = a.releaseAfterStreams() // a release fails no task
 		}
 		return
 	}

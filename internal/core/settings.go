@@ -78,13 +78,13 @@ func (d *Device) Synchronize(ctx context.Context) error {
 			return err
 		}
 	}
-	if capturing || !d.capturing.enter(-1) {
+	if capturing || !d.capturing.tryLock(forSync) {
 		return nil
 	}
 	rest := NewFuture(nil)
 	go func() {
 		err := d.Call(driver.Calls.Synchronize)
-		d.capturing.leave(-1)
+		d.capturing.unlock(forSync)
 		rest.Resolve(err)
 	}()
 	return rest.Wait(ctx)

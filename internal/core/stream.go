@@ -23,7 +23,7 @@ type Stream struct {
 	refs    Refs
 	lane    Lane
 	drains  atomic.Uint64 // how often it was known to have no work
-	// lastFence follows the work of a closed stream. It is set inside the gate, and read once that is shut.
+	// lastFence follows the work of a closed stream. It is set during a call of the device, and read after stopCalls.
 	lastFence *Future
 
 	recordMu sync.Mutex // held across a record, so that seq gives the order of records
@@ -122,7 +122,7 @@ func (s *Stream) call(fn func(driver.Calls) error) error {
 
 func (s *Stream) release() {
 	if s.refs.Release() {
-		_ = s.retire() // the caller of Close has gone
+		_ = s.disposeAfterWork() // the caller of Close has gone
 	}
 }
 
@@ -268,14 +268,14 @@ func (s *Stream) Close() error {
 		return errors.New("the stream is capturing: end the capture before closing it")
 	}
 	if _, last := s.refs.Close(); last {
-		return s.retire()
+		return s.disposeAfterWork()
 	}
 	return nil
 }
 
-func (s *Stream) retire() error {
+func (s *Stream) disposeAfterWork() error {
 	result := make(chan error, 1)
-	s.whenDrained(func() { result <- s.device.Dispose(s) }, func() { _ = s.retire() }, &s.lastFence)
+	s.whenDrained(func() { result <- s.device.Dispose(s) }, func() { _ = s.disposeAfterWork() }, &s.lastFence)
 	select {
 	case err := <-result:
 		return err
@@ -284,7 +284,7 @@ func (s *Stream) retire() error {
 	}
 }
 
-// drain blocks until the stream's work has ended. The gate is shut.
+// drain blocks until the stream's work has ended. The device refuses other calls.
 func (s *Stream) drain(c driver.Calls) error {
 	if s.lastFence != nil { // the owner of a wrapped stream may have destroyed it since
 		<-s.lastFence.Done()

@@ -56,7 +56,7 @@ type Graph struct {
 // Platform is an opened back end.
 type Platform interface {
 	Simulated() bool
-	// Audited reports whether the back end takes an Op's Audit through its steps.
+	// Audited reports whether the back end tells an Op's Audit when the work is queued, begins and ends.
 	Audited() bool
 	// Profiled reports whether a tool listens for ranges. Range begins one, on no thread in particular.
 	Profiled() bool
@@ -176,9 +176,9 @@ const (
 	EventTiming EventFlags = 1 << iota
 	EventBlocking
 	EventInterprocess
-	// EventDoneFlag stands alone. Such an event is recorded only by the last node of one Graph, which follows all the
-	// others, and serves only for Query once that has been launched. Both cost next to nothing. A back end may have
-	// none to give.
+	// EventDoneFlag asks for a done flag: a word of host memory that the device sets, and that Query reads with no call
+	// to the driver. Only the last node of one Graph may record it, and that node must follow all the others. Nothing
+	// can wait for it, and it takes no other flag. A back end may have none to give.
 	EventDoneFlag
 )
 

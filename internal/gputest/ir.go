@@ -25,6 +25,15 @@ func Chain(n int, task func() *graph.Task) *graph.Graph {
 	return g
 }
 
+// SideBySide returns a graph of n empty kernels with no edges.
+func SideBySide(n int) *graph.Graph {
+	g := graph.New()
+	for range n {
+		g.Add(Empty())
+	}
+	return g
+}
+
 // Operations freezes g, and returns its operations on p with their kernels loaded. No pass has run.
 func Operations(t testing.TB, p *gpu.Platform, g *graph.Graph) *ir.Graph {
 	t.Helper()

@@ -110,14 +110,6 @@ func (j *job) reached(nodes int32) (n int32) {
 	return n
 }
 
-func sideBySide(n int) *graph.Graph {
-	g := graph.New()
-	for range n {
-		g.Add(gputest.Empty())
-	}
-	return g
-}
-
 func behind(wait time.Duration, g *graph.Graph) *graph.Graph {
 	return graph.New().Then(graph.Launch(gputest.Spin, gputest.One, wait)).Then(g)
 }
@@ -140,7 +132,7 @@ func TestAJobLargerThanItsRoomPausesAndOthersWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 1, func(c *driver.Caps) { c.QueueDepth = 64 })
 		large := r.start(behind(time.Second, gputest.Chain(200, gputest.Empty)), true)
-		next, withdrawn := r.start(sideBySide(1), true), r.start(sideBySide(1), true)
+		next, withdrawn := r.start(gputest.SideBySide(1), true), r.start(gputest.SideBySide(1), true)
 		time.Sleep(time.Second / 2)
 		assert.EqualValues(t, r.Pool().StreamLimit(), r.launches.Load())
 		assert.Equal(t, launch.Queued, large.status)
@@ -177,11 +169,11 @@ func TestAStuckLauncherIsReplaced(t *testing.T) {
 		}
 		var stuck sync.WaitGroup
 		for range 3 {
-			stuck.Go(func() { assert.NoError(t, gputest.Await(t, r.start(sideBySide(1), true))) })
+			stuck.Go(func() { assert.NoError(t, gputest.Await(t, r.start(gputest.SideBySide(1), true))) })
 			synctest.Wait()
 		}
 		assert.EqualValues(t, 1, r.launches.Load(), "one goroutine at a time launches small jobs")
-		require.NoError(t, gputest.Await(t, r.start(sideBySide(1), true)))
+		require.NoError(t, gputest.Await(t, r.start(gputest.SideBySide(1), true)))
 		close(release)
 		stuck.Wait()
 	})
@@ -213,7 +205,7 @@ func TestAWideJobIsLaunchedInParallel(t *testing.T) {
 		}
 		return nil
 	}
-	require.NoError(t, gputest.Await(t, r.start(sideBySide(100), true)))
+	require.NoError(t, gputest.Await(t, r.start(gputest.SideBySide(100), true)))
 	assert.EqualValues(t, 100, r.launches.Load())
 }
 
@@ -226,7 +218,7 @@ func TestHelpersLeaveWhenOneOfThemIsHeldUp(t *testing.T) {
 		return nil
 	}
 	started := make(chan *job)
-	go func() { started <- r.start(sideBySide(100), true) }()
+	go func() { started <- r.start(gputest.SideBySide(100), true) }()
 	gputest.Eventually(t, "all lanes have a launch, and the helpers have gone", func() bool {
 		stacks := make([]byte, 1<<20)
 		return r.launches.Load() == 8 && bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte("(*parallelRange).work(")) == 1
@@ -248,7 +240,7 @@ func TestEveryLaunchThatFailsInParallelCountsAsNotReached(t *testing.T) {
 		}
 		return nil
 	}
-	j := r.start(sideBySide(100), true)
+	j := r.start(gputest.SideBySide(100), true)
 	require.ErrorIs(t, gputest.Await(t, j), errRefused)
 	assert.Less(t, j.result.Failed, ir.OpID(4))
 	assert.False(t, j.Reached(int32(j.result.Failed)))

@@ -18,8 +18,8 @@ type layout struct {
 	tails  []int32 // each lane's last node
 	urgent uint32  // a bit for each lane that is for urgent tasks
 	room   [2]int  // how many more ordinary and urgent lanes there may be
-	// clocks holds, for each node and lane, how many nodes there are up to the last one on that lane that
-	// has ended by the time the node has.
+	// clocks holds a vector clock for each node. Its entry for a lane is one more than the last node on that lane that is
+	// known to have ended when this node has.
 	clocks []int32
 	merged []int32
 }
@@ -33,8 +33,8 @@ func merge(into, from []int32) {
 	}
 }
 
-// choose prefers to go on from a predecessor, then a lane whose work is an ancestor anyway, then a new lane,
-// and then the one that has been left alone longest.
+// choose returns a node's lane. The best is a lane that ends with one of its predecessors. Next is a lane that has only its
+// ancestors, then a new lane, and last the lane that has gone longest without a node.
 func (l *layout) choose(node *Node, after []int32) uint8 {
 	class, suitable := 0, ^l.urgent
 	if node.Urgent {

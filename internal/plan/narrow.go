@@ -5,17 +5,17 @@ import (
 	"slices"
 )
 
-func (l *Shape) isWork(node int32) bool {
-	item := l.Graph.Task[node]
-	return item != None && l.Items[item].Task != None
+func (s *Shape) isWork(node int32) bool {
+	item := s.Graph.Task[node]
+	return item != None && s.Items[item].Task != None
 }
 
 // levels returns, for each node, how many tasks the longest path to it has before it.
-func (l *Shape) levels() []int32 {
-	levels := make([]int32, l.Graph.Len())
-	for n := range l.Graph.Len() {
-		for _, p := range l.Graph.Preds(n) {
-			if l.isWork(p) {
+func (s *Shape) levels() []int32 {
+	levels := make([]int32, s.Graph.Len())
+	for n := range s.Graph.Len() {
+		for _, p := range s.Graph.Preds(n) {
+			if s.isWork(p) {
 				levels[n] = max(levels[n], levels[p]+1)
 			} else {
 				levels[n] = max(levels[n], levels[p])
@@ -25,8 +25,8 @@ func (l *Shape) levels() []int32 {
 	return levels
 }
 
-func (l *Shape) nodes() []int32 {
-	nodes := make([]int32, l.Graph.Len())
+func (s *Shape) nodes() []int32 {
+	nodes := make([]int32, s.Graph.Len())
 	for n := range nodes {
 		nodes[n] = int32(n)
 	}
@@ -34,38 +34,39 @@ func (l *Shape) nodes() []int32 {
 }
 
 // nodesByLevel returns the nodes in an order in which they can run, and in which those that can run at once are neighbours.
-func (l *Shape) nodesByLevel() []int32 {
-	nodes, levels := l.nodes(), l.levels()
+func (s *Shape) nodesByLevel() []int32 {
+	nodes, levels := s.nodes(), s.levels()
 	slices.SortStableFunc(nodes, func(a, b int32) int { return cmp.Compare(levels[a], levels[b]) })
 	return nodes
 }
 
-func (l *Shape) depth() int32 { return slices.Max(append(l.levels(), 0)) }
+func (s *Shape) depth() int32 { return slices.Max(append(s.levels(), 0)) }
 
 // Width returns the most tasks that lie at the same distance from the start.
-func (l *Shape) Width() int {
-	widths := make([]int, l.Graph.Len()+1)
-	for n, level := range l.levels() {
-		if l.isWork(int32(n)) {
+func (s *Shape) Width() int {
+	widths := make([]int, s.Graph.Len()+1)
+	for n, level := range s.levels() {
+		if s.isWork(int32(n)) {
 			widths[level]++
 		}
 	}
 	return slices.Max(widths)
 }
 
-// OnLanes returns l with edges added, so that at most so many tasks run at once: each also follows the task that many
+// OnLanes returns s with edges added, so that at most so many tasks run at once: each also follows the task that many
 // before it. The driver pays for every branch of a graph, and that can cost more than the branch's work.
-func (l *Shape) OnLanes(lanes int) *Shape {
-	asAdded := l.inOrder(l.nodes(), lanes)
+func (s *Shape) OnLanes(lanes int) *Shape {
+	asAdded := s.inOrder(s.nodes(), lanes)
 	// The order of adding is a little faster, unless it strings together what could run side by side.
-	if byLevel := l.inOrder(l.nodesByLevel(), lanes); 2*asAdded.depth() > 3*byLevel.depth() {
+	if byLevel := s.inOrder(s.nodesByLevel(), lanes); 2*asAdded.depth() > 3*byLevel.depth() {
 		return byLevel
 	}
 	return asAdded
 }
 
-func (l *Shape) inOrder(order []int32, lanes int) *Shape {
-	g := l.Graph
+// inOrder adds the edges of OnLanes, for the tasks taken in an order.
+func (s *Shape) inOrder(order []int32, lanes int) *Shape {
+	g := s.Graph
 	out, renamed := newDAG(nil, len(g.Task), len(g.preds)+len(g.Task)), make([]int32, g.Len())
 	var after, tasks []int32
 	for _, n := range order {
@@ -73,25 +74,25 @@ func (l *Shape) inOrder(order []int32, lanes int) *Shape {
 		for _, p := range g.Preds(n) {
 			after = append(after, renamed[p])
 		}
-		if l.isWork(n) {
+		if s.isWork(n) {
 			if tasks = append(tasks, out.Len()); len(tasks) > lanes {
 				after = append(after, tasks[len(tasks)-1-lanes])
 			}
 		}
 		renamed[n] = out.add(g.Task[n], after...)
 	}
-	narrow := *l
+	narrow := *s
 	narrow.Graph = out.simplify(nil, directEdges)
 	return &narrow
 }
 
 // Pieces cuts the shape's graph into graphs of at most so many nodes, which must run one after another. As in Graph, their
 // tasks are indexes into Items. A record counts for eight nodes, since it is also a branch.
-func (l *Shape) Pieces(most int) []*DAG {
+func (s *Shape) Pieces(most int) []*DAG {
 	const recordWeight = 8
-	g, total := l.Graph, 0
+	g, total := s.Graph, 0
 	weight := func(n int32) int {
-		if g.Task[n] != None && !l.isWork(n) {
+		if g.Task[n] != None && !s.isWork(n) {
 			return recordWeight
 		}
 		return 1
@@ -105,7 +106,7 @@ func (l *Shape) Pieces(most int) []*DAG {
 	var pieces []*DAG
 	var after []int32
 	pieceOf, renamed, room := make([]int, g.Len()), make([]int32, g.Len()), 0
-	for _, n := range l.nodesByLevel() {
+	for _, n := range s.nodesByLevel() {
 		if room -= weight(n); room < 0 {
 			pieces, room = append(pieces, new(DAG)), most-weight(n)
 		}

@@ -19,8 +19,8 @@ type Written struct {
 type Declared struct {
 	// Uses is the task's part of Written.Uses.
 	Uses Range
-	// Mirror is the task's number if the steps of every Then were reversed. Two tasks are side by side exactly
-	// if their numbers and their mirrors are in opposite orders.
+	// Mirror is the number that the task would have if the steps of every Then were reversed. Two tasks lie in different
+	// steps of one Then exactly if their numbers and their mirrors are in opposite orders.
 	Mirror int32
 	// Behind and Named are known to be ancestors, by Then and by After, so conflicts with them need no edge.
 	Behind, Named Range

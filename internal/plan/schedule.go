@@ -69,7 +69,8 @@ func sortRefs(refs []Ref) []Ref {
 	return slices.Compact(refs)
 }
 
-// sharers returns how many nodes in a row, from this one on, have the same predecessors, if a join would save waits.
+// sharers returns how many nodes in a row, from this one on, have the same predecessors. It returns zero if they are too few
+// for a join to save any waits.
 func (g *DAG) sharers(node int32) int {
 	preds, n := g.Preds(node), int32(1)
 	for len(preds) > fewEdges && node+n < g.Len() && slices.Equal(preds, g.Preds(node+n)) {
@@ -91,6 +92,7 @@ func (p *Plan) end(task int32) Ref {
 	return p.Places[task]
 }
 
+// scheduler is the state of one call of Schedule.
 type scheduler struct {
 	plan      *Plan
 	keys      []segmentKey // by segment
@@ -103,13 +105,16 @@ type scheduler struct {
 	nodeRoom, edgeRoom int
 }
 
-// segmentKey is what the nodes of a segment share. Within a deps, the level rises whenever an edge changes
-// segmentClass, which keeps segments from waiting for each other in a circle.
+// segmentKey is what the nodes of a segment share.
 type segmentKey struct {
-	deps, level int32
+	deps int32 // the number of their set of host ancestors, in hostDeps
+	// level tells apart segments with the same host ancestors. It rises with each edge between nodes of different classes,
+	// so that two segments never wait for each other.
+	level int32
 	segmentClass
 }
 
+// segmentClass holds the properties in which tasks must agree to share a segment.
 type segmentClass struct {
 	device                    int16
 	notReplayable, ownSegment bool
@@ -194,8 +199,8 @@ func (s *scheduler) addHost(task int32, preds []Ref) Ref {
 	return Ref{unit, None}
 }
 
-func (s *scheduler) addNode(node Node, with segmentClass, preds []Ref) Ref {
-	segment := s.segmentFor(with, preds)
+func (s *scheduler) addNode(node Node, class segmentClass, preds []Ref) Ref {
+	segment := s.segmentFor(class, preds)
 	node.Port = None
 	for _, p := range preds {
 		if p.Unit == segment.Unit {
@@ -217,13 +222,14 @@ func (s *scheduler) addNode(node Node, with segmentClass, preds []Ref) Ref {
 	return Ref{segment.Unit, int32(len(segment.Nodes) - 1)}
 }
 
-func (s *scheduler) segmentFor(with segmentClass, preds []Ref) *Segment {
+// segmentFor returns the segment for a node of a class that follows preds, and makes it if need be.
+func (s *scheduler) segmentFor(class segmentClass, preds []Ref) *Segment {
 	if len(preds) > 0 && preds[0].onDevice() && !slices.ContainsFunc(preds[1:], func(p Ref) bool { return p.Unit != preds[0].Unit }) {
-		if index := s.segmentOf(preds[0]); s.keys[index].segmentClass == with {
+		if index := s.segmentOf(preds[0]); s.keys[index].segmentClass == class {
 			return s.plan.Segments[index] // the usual case: all that it follows is in one segment, which suits it
 		}
 	}
-	key := segmentKey{segmentClass: with}
+	key := segmentKey{segmentClass: class}
 	for _, p := range preds {
 		if p.onDevice() {
 			key.deps = s.hostDeps.union(key.deps, s.keys[s.segmentOf(p)].deps)
@@ -236,7 +242,7 @@ func (s *scheduler) segmentFor(with segmentClass, preds []Ref) *Segment {
 			continue
 		}
 		if theirs := s.keys[s.segmentOf(p)]; theirs.deps == key.deps {
-			if theirs.segmentClass != with {
+			if theirs.segmentClass != class {
 				theirs.level++
 			}
 			key.level = max(key.level, theirs.level)
@@ -246,7 +252,7 @@ func (s *scheduler) segmentFor(with segmentClass, preds []Ref) *Segment {
 	if !ok {
 		index = int32(len(s.keys))
 		s.segments[key], s.keys = index, append(s.keys, key)
-		s.plan.Segments = append(s.plan.Segments, &Segment{Unit: s.addUnit(Unit{Segment: index, Task: None}), Device: with.device})
+		s.plan.Segments = append(s.plan.Segments, &Segment{Unit: s.addUnit(Unit{Segment: index, Task: None}), Device: class.device})
 		s.plan.Segments[index].Nodes, s.plan.Segments[index].after = make([]Node, 0, s.nodeRoom), make([]int32, 0, s.edgeRoom)
 		s.nodeRoom, s.edgeRoom = 0, 0
 	}

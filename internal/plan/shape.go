@@ -2,7 +2,7 @@ package plan
 
 import "slices"
 
-// Shape is a segment in the shape of a CUDA Graph.
+// Shape holds the nodes and edges of the device graph for a segment.
 type Shape struct {
 	// Graph's tasks are indexes into Items.
 	Graph *DAG
@@ -11,7 +11,7 @@ type Shape struct {
 	Needs []int32
 	// Last is the port that ends exactly when the whole graph does, and so needs no node, or None.
 	Last   int32
-	Chains int
+	Chains int // how many different Chain numbers the items have
 }
 
 // Item is a task's work, or the record of a port's event.
@@ -21,8 +21,8 @@ type Item struct {
 	Chain int32
 }
 
-// directEdges is how many times as many edges a CUDA Graph should rather have than an empty node, which costs
-// more than a kernel.
+// In a CUDA Graph, an empty node costs more than a kernel. So a join is replaced by direct edges, unless those would be more
+// than directEdges times as many as its own.
 const directEdges = 8
 
 // NodeKind is what ShapeOf must know of a task.
@@ -32,16 +32,16 @@ type NodeKind uint8
 const (
 	Normal      NodeKind = iota
 	Empty                // it has no work, and becomes a join
-	LaneOrdered          // it must not overlap with the other laneOrdered tasks of its lane
+	LaneOrdered          // it must not overlap with the other LaneOrdered tasks of its lane
 )
 
-// ShapeOf reshapes a segment.
+// ShapeOf returns the shape of a segment's device graph, with only the edges that the segment needs.
 func (p *Plan) ShapeOf(s *Segment, kindOf func(task int32) NodeKind) *Shape {
-	l := &Shape{Last: s.lastPort(), Needs: slices.Clone(s.needs)}
+	shape := &Shape{Last: s.lastPort(), Needs: slices.Clone(s.needs)}
 	g := newDAG(nil, len(s.Nodes), len(s.Nodes))
 	item := func(it Item) int32 {
-		l.Items = append(l.Items, it)
-		return int32(len(l.Items) - 1)
+		shape.Items = append(shape.Items, it)
+		return int32(len(shape.Items) - 1)
 	}
 	renamed := make([]int32, len(s.Nodes))
 	var after []int32
@@ -67,7 +67,7 @@ func (p *Plan) ShapeOf(s *Segment, kindOf func(task int32) NodeKind) *Shape {
 			laneOrdered[node.Lane] = int32(i)
 		}
 		renamed[i] = g.add(task, after...)
-		if port := node.Port; port != None && port != l.Last && (p.Ports[port].Polled || p.Ports[port].Exported) {
+		if port := node.Port; port != None && port != shape.Last && (p.Ports[port].Polled || p.Ports[port].Exported) {
 			record := Item{Task: None, Port: port}
 			if p.Ports[port].Polled {
 				record.Chain = chains.extend(int32(i))
@@ -75,10 +75,10 @@ func (p *Plan) ShapeOf(s *Segment, kindOf func(task int32) NodeKind) *Shape {
 			g.add(item(record), renamed[i])
 		}
 	}
-	slices.Sort(l.Needs)
-	l.Chains = len(chains.tails)
-	l.Graph, l.Needs = g.simplify(nil, directEdges), slices.Compact(l.Needs)
-	return l
+	slices.Sort(shape.Needs)
+	shape.Chains = len(chains.tails)
+	shape.Graph, shape.Needs = g.simplify(nil, directEdges), slices.Compact(shape.Needs)
+	return shape
 }
 
 // lastPort returns the port of the segment's last node, if every other node comes before that one.

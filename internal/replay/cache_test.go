@@ -64,14 +64,6 @@ func (r *rig) awaitGraphs(n int) {
 	})
 }
 
-func sideBySide(n int) *graph.Graph {
-	g := graph.New()
-	for range n {
-		g.Add(gputest.Empty())
-	}
-	return g
-}
-
 func TestAFailedBuildIsTriedAgainAfterMoreAndMoreRuns(t *testing.T) {
 	var runs int
 	var builtAfter []int
@@ -84,7 +76,7 @@ func TestAFailedBuildIsTriedAgainAfterMoreAndMoreRuns(t *testing.T) {
 		}
 		return nil
 	}))
-	c := r.cache(sideBySide(2))
+	c := r.cache(gputest.SideBySide(2))
 	for runs = 1; runs <= 100; runs++ {
 		r.succeed(c)
 	}
@@ -106,8 +98,8 @@ func TestWhatCannotBeReplayedIsSetApartOnlyIfThatPays(t *testing.T) {
 
 func TestDeviceGraphsGoWithTheirCacheOrTheManager(t *testing.T) {
 	r := newRig(t)
-	r.prepared(sideBySide(2))
-	dropped := r.cache(sideBySide(2))
+	r.prepared(gputest.SideBySide(2))
+	dropped := r.cache(gputest.SideBySide(2))
 	require.NoError(t, dropped.Prepare(t.Context()))
 	require.Equal(t, 2, r.backend.Live().Graphs)
 	runtime.KeepAlive(dropped)
@@ -116,7 +108,7 @@ func TestDeviceGraphsGoWithTheirCacheOrTheManager(t *testing.T) {
 	r.Stop()
 	require.NoError(t, r.Close())
 	r.awaitGraphs(0)
-	require.ErrorIs(t, r.cache(sideBySide(2)).Prepare(t.Context()), core.ErrClosed)
+	require.ErrorIs(t, r.cache(gputest.SideBySide(2)).Prepare(t.Context()), core.ErrClosed)
 }
 
 func TestTheTunerKeepsTheFastestLayout(t *testing.T) {
@@ -131,7 +123,7 @@ func TestTheTunerKeepsTheFastestLayout(t *testing.T) {
 		"long operations are not tuned": {map[int]time.Duration{0: 64 * 11 * us}, 0},
 	} {
 		r := newRig(t)
-		v, tried := r.prepared(sideBySide(64)), map[int]time.Duration{}
+		v, tried := r.prepared(gputest.SideBySide(64)), map[int]time.Duration{}
 		for range 40 {
 			if g, timed := v.segments[0].tuner.choose(c.times[c.best]); timed {
 				tried[g.lanes] = c.times[g.lanes]
