@@ -1,7 +1,9 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/braid/braid/internal/core"
@@ -13,9 +15,11 @@ import (
 const (
 	// nodesPerSplit is how many operations an extra segment must bring into replay, to pay for its events.
 	nodesPerSplit = 8
-	// maxWidth is the most operations side by side in a device graph. The time to instantiate one grows with the square of
-	// its width, and holds up all launches. A wider segment starts on laneCounts[0] lanes.
-	maxWidth = 1024
+	// Instantiating a device graph holds up all launches. Its time grows with the graph's width, times the width of all graphs
+	// that then exist. So a segment is narrowed if it is wider than maxWidth, or if that product would be above maxWidthCost.
+	maxWidth     = 1024
+	maxWidthCost = 4 * maxWidth * maxWidth
+	minWidth     = 16 // to which that narrows a segment
 )
 
 var errStopped = fmt.Errorf("the scheduler is %w", core.ErrClosed)
@@ -160,20 +164,27 @@ func (b *builder) holdingMemory(fn func() error) (err error) {
 func (b *builder) buildSegments(v *Version, segments []*ir.Segment) error {
 	for _, s := range segments {
 		shape := b.program.Plan.ShapeOf(s.Segment, b.nodeKind)
-		width, lanes := shape.Width(), 0
-		if width > maxWidth {
-			width, lanes = laneCounts[0], laneCounts[0]
-		}
+		width := shape.Width()
+		lanes := initialLanes(width, int(b.manager.devices[s.Device].liveWidth.Load()))
 		g, err := b.instantiate(s, shape, lanes)
 		if err != nil {
 			return err
 		}
 		b.keep(v, g, g.bytes())
 		if v.segments[s.Index].graph = g; v.final {
-			v.segments[s.Index].tuner = newTuner(b, s, shape, g, width)
+			v.segments[s.Index].tuner = newTuner(b, s, shape, g, cmp.Or(lanes, width))
 		}
 	}
 	return nil
+}
+
+// initialLanes returns how many lanes a segment's first layout has, or zero if it stays as written.
+func initialLanes(width, liveWidth int) int {
+	affordable := func(width int) bool { return width <= minWidth || width*(liveWidth+width) <= maxWidthCost }
+	if width <= maxWidth && affordable(width) {
+		return 0
+	}
+	return laneCounts[slices.IndexFunc(laneCounts, affordable)]
 }
 
 func (b *builder) nodeKind(id int32) plan.NodeKind {

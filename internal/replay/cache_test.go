@@ -136,3 +136,22 @@ func TestTheTunerKeepsTheFastestLayout(t *testing.T) {
 		r.awaitGraphs(1 + min(c.best, 1))
 	}
 }
+
+func TestWideGraphsAreNarrowedWhileOthersExist(t *testing.T) {
+	r := newRig(t)
+	var lanes []int
+	var caches []*Cache
+	for range 6 {
+		c := r.cache(gputest.SideBySide(maxWidth))
+		require.NoError(t, c.Prepare(t.Context()))
+		lanes, caches = append(lanes, c.BeginRun().Lanes(0)), append(caches, c)
+	}
+	assert.Equal(t, []int{0, 0, 0, 0, 256, 256}, lanes)
+	runtime.KeepAlive(caches)
+	r.awaitGraphs(0)
+	assert.Zero(t, r.prepared(gputest.SideBySide(maxWidth)).Lanes(0), "those that were dropped no longer count")
+
+	assert.Equal(t, 32, initialLanes(100, 100_000))
+	assert.Equal(t, minWidth, initialLanes(100, 1<<30))
+	assert.Zero(t, initialLanes(minWidth, 1<<30))
+}

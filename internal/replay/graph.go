@@ -23,8 +23,9 @@ const largePiece = 256
 // deviceGraph is one layout of a segment, with the handles that it owns.
 type deviceGraph struct {
 	launch.Graph
-	device     *core.Device
+	device     *device
 	lanes      int   // zero if it has only the edges that were written
+	width      int64 // of a piece, at most
 	pieceBytes []int // of device memory, about
 }
 
@@ -39,7 +40,7 @@ func (g *deviceGraph) bytes() (sum int) {
 func (g *deviceGraph) release() {
 	for i, piece := range g.Pieces {
 		g.device.ReleaseWhenIdle(g.pieceBytes[i], func(c driver.Calls) error {
-			if i == len(g.Pieces)-1 {
+			if g.device.liveWidth.Add(-g.width); i == len(g.Pieces)-1 {
 				defer g.returnEvents()
 			}
 			return c.DestroyGraph(piece)
@@ -72,14 +73,15 @@ func (b *builder) instantiate(s *ir.Segment, shape *plan.Shape, lanes int) (*dev
 	if lanes > 0 {
 		shape = shape.OnLanes(lanes)
 	}
-	g := &deviceGraph{Graph: launch.Graph{Needs: shape.Needs, Last: shape.Last}, device: b.manager.devices[s.Device].Device, lanes: lanes}
+	g := &deviceGraph{Graph: launch.Graph{Needs: shape.Needs, Last: shape.Last}, device: b.manager.devices[s.Device], lanes: lanes}
+	g.width = int64(shape.Width())
 	if len(s.Lates) > 0 {
 		g.Lates = make(map[ir.OpID]*launch.LateNode, len(s.Lates))
 	}
 	gb := graphBuilder{b, g, s, shape, make([]core.Lane, max(shape.Chains, 1))}
 	for _, piece := range shape.Pieces(b.manager.config.PieceNodes) {
 		if piece.Len() >= largePiece {
-			b.awaitLongKernels(g.device)
+			b.awaitLongKernels(g.device.Device)
 		}
 		err := errStopped
 		if !b.manager.stopped() {
@@ -126,6 +128,7 @@ func (b *graphBuilder) addPiece(c driver.Calls, piece *plan.DAG) error {
 			g.Lates[ir.OpID(b.shape.Items[piece.Task[i]].Task)] = &launch.LateNode{Piece: len(g.Pieces), Handle: n.Handle}
 		}
 	}
+	g.device.liveWidth.Add(g.width)
 	caps := g.device.Caps()
 	g.Pieces, g.pieceBytes = append(g.Pieces, made), append(g.pieceBytes, caps.GraphBytes+len(nodes)*caps.GraphNodeBytes)
 	return nil

@@ -69,6 +69,7 @@ type device struct {
 	*core.Device
 	pool           *streams.Pool
 	captureStreams atomic.Int32
+	liveWidth      atomic.Int64 // of all pieces of device graphs that have not been destroyed
 
 	spareMu sync.Mutex // guards spare
 	spare   spareMemory
