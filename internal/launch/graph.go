@@ -69,9 +69,7 @@ func (j *Job) asGraph(c driver.Calls, by caller) Result {
 
 func (j *Job) launchGraph(c driver.Calls, by caller) (spin *core.Watch, err error) {
 	g, stream := j.Graph, j.stream(0)
-	// Recording an event and asking about it cost as much as launching a small graph. Reading a flag costs nothing, but
-	// no thread can sleep on one.
-	useFlag := g.Flag != 0 && !j.mayBeLong() && !j.Profiled
+	useFlag := j.usesFlag()
 	if !useFlag {
 		if err := j.borrowEvents(c, 1); err != nil {
 			return nil, err
@@ -136,11 +134,19 @@ func (j *Job) launchPieces(c driver.Calls, stream driver.Stream) error {
 	return nil
 }
 
+// usesFlag reports whether the host learns of the graph's end by its done flag in this run. Recording an event and asking
+// about it cost as much as launching a small graph. Reading a flag costs nothing, but no thread can sleep on one.
+func (j *Job) usesFlag() bool { return j.Graph.Flag != 0 && !j.mayBeLong() && !j.Profiled }
+
+func (j *Job) markFlag() {
+	if j.endWatch.Mark = (core.Mark{Event: j.Graph.Flag}); !j.device.usedFlag.Load() {
+		j.device.usedFlag.Store(true)
+	}
+}
+
 func (j *Job) markGraphEnd(c driver.Calls, stream *streams.Stream, useFlag bool) (err error) {
 	if useFlag {
-		if j.endWatch.Mark = (core.Mark{Event: j.Graph.Flag}); !j.device.usedFlag.Load() {
-			j.device.usedFlag.Store(true)
-		}
+		j.markFlag()
 		return nil
 	}
 	if j.endWatch.Mark, err = j.record(c, stream, 0); err == nil && j.Graph.Last != plan.None {

@@ -47,7 +47,8 @@ type Owner interface {
 	// Enqueue enqueues a closure, a Late task, or any operation of an observed job. If it must wait for the device, it
 	// returns the function that does so. That is called on another goroutine, and then Enqueue again.
 	Enqueue(c driver.Calls, op ir.OpID, s *streams.Stream) (wait func(), err error)
-	// Enqueued receives the result of a job that Start did not complete. It must not block.
+	// Enqueued receives the result of a job that Start did not complete. It must not block. It may be left out after the
+	// successful launch of a graph with a done flag; the watch is then all that there is to settle.
 	Enqueued(Result)
 }
 
@@ -83,7 +84,7 @@ type Status uint8
 // The statuses.
 const (
 	Enqueued       Status = iota // the Result is valid
-	Queued                       // the owner's Enqueued will be called
+	Queued                       // the owner's Enqueued will be called, or for a direct launch only Seen
 	WaitingForRoom               // likewise, unless Withdraw succeeds
 )
 
@@ -121,7 +122,8 @@ type Job struct {
 	lease   streams.Lease
 	oneLane [1]streams.Lane // for the lease, if it needs no more
 	queue   *queue
-	behind  *Job         // in that queue
+	behind  *Job // in that queue
+	direct  directLaunch
 	pending atomic.Int32 // the watches that have not been settled, and one until the result has
 	cursor
 	stage    driver.Ptr
@@ -169,13 +171,14 @@ type caller struct {
 // caller has nothing to do but wait for the job.
 func (j *Job) Start(r Request, mayBlock, maySpin bool) (Result, Status) {
 	d := j.device
-	j.Request, j.cursor = r, cursor{}
+	j.Request, j.cursor, j.direct = r, cursor{}, directLaunch{}
 	j.pending.Store(1)
 	q := j.chooseQueue()
 	j.queue = q
 	if j.fillLease(); !d.pool.Acquire(&j.lease) {
 		return Result{}, WaitingForRoom
 	}
+	j.prepareDirect()
 	if !mayBlock {
 		if q != &d.quick || !d.pool.TryReserve() {
 			q.push(j)
@@ -188,6 +191,7 @@ func (j *Job) Start(r Request, mayBlock, maySpin bool) (Result, Status) {
 		return Result{}, Queued
 	}
 	defer q.leave(epoch)
+	j.cancelDirect()
 	c, err := d.device.Enter()
 	if err != nil {
 		return j.end(ir.NoOp, err), Enqueued
@@ -319,4 +323,4 @@ func (j *Job) ReturnEvents() {
 }
 
 // Reset forgets a run that has ended, so that the job keeps nothing of it alive.
-func (j *Job) Reset() { j.Request, j.cursor = Request{}, cursor{} }
+func (j *Job) Reset() { j.Request, j.cursor, j.direct = Request{}, cursor{}, directLaunch{} }

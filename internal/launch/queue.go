@@ -25,6 +25,7 @@ type queue struct {
 	device *Device
 	width  int // the most launchers that count
 
+	_      cpu.CacheLinePad
 	takeMu sync.Mutex // locked before mu; guards the next two, and the behind of those jobs
 	next   *Job
 	moved  bool  // a job has been taken since the timer last fired
@@ -65,7 +66,7 @@ func (q *queue) push(j *Job) {
 }
 
 func (q *queue) pushLocked(j *Job) {
-	if q.first == nil {
+	if j.behind = nil; q.first == nil {
 		q.first = j
 		q.waiting.Store(true)
 	} else {
@@ -96,7 +97,7 @@ func (q *queue) take(e epoch) *Job {
 		}
 	}
 	j := q.next
-	if q.next, j.behind, q.moved = j.behind, nil, true; q.next == nil {
+	if q.next, q.moved = j.behind, true; q.next == nil {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.refillLocked()
@@ -153,10 +154,13 @@ func (q *queue) serve(e epoch) {
 	}
 	for j := q.take(e); j != nil; j = q.take(e) {
 		if err != nil {
+			j.cancelDirect()
 			j.owner.Enqueued(j.end(ir.NoOp, err))
 			return // the next launcher tries again
 		}
-		if result, done := j.advance(c, caller{mayBlock: true}); done {
+		if j.direct.stop != nil {
+			j.launchDirect(c, d)
+		} else if result, done := j.advance(c, caller{mayBlock: true}); done {
 			j.owner.Enqueued(result)
 		}
 	}

@@ -36,13 +36,17 @@ func (j *Job) record(c driver.Calls, s *streams.Stream, event int32) (core.Mark,
 // watch hands w to the poller. With maySpin, which is only for a job's sole watch, it returns w instead if that is short
 // and has the device to itself. Polling it on the caller then saves two switches of goroutine.
 func (j *Job) watch(w *core.Watch, tag int32, expect time.Duration, maySpin bool) (spin *core.Watch) {
-	w.Owner, w.Tag, w.Expect = j.owner, tag, expect
+	j.describeWatch(w, tag, expect)
 	j.pending.Add(1)
 	if maySpin && 0 < expect && expect < core.ShortWork && j.device.pool.SoleUser(&j.lease) {
 		return w
 	}
 	j.device.device.Watch(w)
 	return nil
+}
+
+func (j *Job) describeWatch(w *core.Watch, tag int32, expect time.Duration) {
+	w.Owner, w.Tag, w.Expect = j.owner, tag, expect
 }
 
 // Spin polls a Result's watch for a moment. If it reports ended, the caller must treat w as seen. If not, the poller has w.

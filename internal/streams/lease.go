@@ -24,6 +24,9 @@ type Lease struct {
 	place        *list.Element // while it waits
 }
 
+// MayFillQueue reports whether the lease took the device's load past what is safe. If not, AwaitReservations does nothing.
+func (l *Lease) MayFillQueue() bool { return l.mayFillQueue }
+
 // Waiter is the owner of a lease that may have to wait.
 type Waiter interface {
 	// Granted must not block. It may use the pool.
