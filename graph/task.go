@@ -48,8 +48,8 @@ func GPU(name string, fn func(context.Context, *gpu.Stream) error) *Task {
 // memory, and until the graph is replayed a download to an undeclared slice, delays the enqueueing of other tasks.
 //
 // fn runs when a [GPU] task's function would. It may read what host ancestors wrote, and slices that the task
-// declares, but must neither read nor wait for other results of GPU ancestors. While it keeps to one kind of work other than a GPU task, the
-// graph is still replayed.
+// declares, but must neither read nor wait for other results of GPU ancestors. While it keeps to one kind of work
+// other than a GPU task, the graph is still replayed.
 func Late(name string, fn func(context.Context) (*Task, error)) *Task {
 	spec := dag.Spec{Name: name, Late: func(ctx context.Context) (*dag.Task, error) {
 		t, err := fn(ctx)

@@ -189,3 +189,20 @@ func TestTheFuturesOfAStoppedBatchSayWhatHasRun(t *testing.T) {
 		}
 	}
 }
+
+func TestBatchesWorkAfterUrgentStreamsCouldNotBeMade(t *testing.T) {
+	var fail atomic.Bool
+	p, _ := gputest.SimWith(t, gputest.Batches(16), sim.Intercept(func(c sim.Call) error {
+		if c.Name == "cuStreamCreateWithPriority" && fail.Swap(false) {
+			return gpu.ErrOutOfMemory
+		}
+		return nil
+	}))
+	s, urgent := newScheduler(t, p), chain(64, func() *graph.Task { return emptyKernel().Priority(-1) })
+	require.NoError(t, run(t, s, graph.Group(emptyKernel())))
+	fail.Store(true)
+	require.ErrorIs(t, run(t, s, urgent), gpu.ErrOutOfMemory)
+	require.NoError(t, run(t, s, graph.Group(emptyKernel())))
+	require.NoError(t, run(t, s, urgent))
+	assert.Equal(t, 16, s.Stats().Devices[0].Streams)
+}

@@ -17,8 +17,9 @@ type runEdges struct {
 	followers []*Run // that come After it
 	// These count the waits in progress, by the run that is waited for, and by the run whose task waits.
 	waitsFor, waitedBy map[*Run]int
-	// clearOf is the run whose task submitted this one, once wouldDeadlock has found nothing. It is nil from the start on.
-	clearOf *Run
+	// independentOf is the run whose task submitted this one, once wouldDeadlock has shown that this one does not need it.
+	// Later searches for that run can stop here. It is nil once this run has started.
+	independentOf *Run
 }
 
 // runGuard refuses waits for a run, or for its tasks, that could never end.
@@ -76,19 +77,20 @@ func wouldDeadlock(r *Run) bool {
 			return true
 		}
 		r.mu.Lock()
-		r.edges.clearOf = first
+		r.edges.independentOf = first
 		r.mu.Unlock()
 	}
 	return false
 }
 
-// needs reports whether r needs other. If clearOf is not nil, it does not look past the other runs that are clear of that one.
+// needs reports whether r needs other. It does not look past runs that are known to be independent of independentOf, which
+// may be nil.
 //
 // Either of the two may be at the end of a long line of runs. So it searches from both ends in turn, with a budget that grows,
 // and costs about as much as the smaller search.
-func needs(r, other, clearOf *Run) bool {
+func needs(r, other, independentOf *Run) bool {
 	for budget := 16; ; budget *= 4 {
-		forward := search{goal: other, budget: budget, start: r, clearOf: clearOf}
+		forward := search{goal: other, budget: budget, start: r, independentOf: independentOf}
 		if found, complete := forward.run(); complete {
 			return found
 		}
@@ -101,11 +103,11 @@ func needs(r, other, clearOf *Run) bool {
 
 // search follows needs from one run, forward or backward, to find another.
 type search struct {
-	start, goal *Run
-	backward    bool
-	clearOf     *Run
-	budget      int // how many more edges it may follow
-	pending     []*Run
+	start, goal   *Run
+	backward      bool
+	independentOf *Run
+	budget        int // how many more edges it may follow
+	pending       []*Run
 }
 
 // run reports false for complete if it has used up its budget.
@@ -129,7 +131,7 @@ func (s *search) run() (found, complete bool) {
 func (s *search) expand(r *Run) (withinBudget bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.phase == ended || s.clearOf != nil && r.edges.clearOf == s.clearOf && r != s.start {
+	if r.phase == ended || s.independentOf != nil && r.edges.independentOf == s.independentOf && r != s.start {
 		return true
 	}
 	fixed, waits, neighbour := r.edges.after, r.edges.waitsFor, r.compiled.queue.blocker

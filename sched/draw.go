@@ -72,9 +72,10 @@ func (d *drawing) op(in *picture.Group, id int32, onHost bool) int {
 
 func (d *drawing) segment(in *picture.Group, index int32) (nodes []int) {
 	s := &d.version.Program.Segments[index]
-	d.plan.segments = append(d.plan.segments, describeSegment(d.compiled, d.version, s))
+	described := describeSegment(d.compiled, d.version, s)
+	d.plan.segments = append(d.plan.segments, described)
 	title := fmt.Sprintf("segment %d, device %d", index, s.Device)
-	if d.version.HasGraph(index) {
+	if described.Replayed {
 		title += ", replayed"
 		if lanes := d.version.Lanes(index); lanes > 0 {
 			title += fmt.Sprintf(" on %d lanes", lanes)

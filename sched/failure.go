@@ -14,7 +14,9 @@ import (
 // cancel fails a run in any phase, unless it has failed or ended already.
 func (r *Run) cancel(err error) {
 	r.mu.Lock()
-	r.failLocked(err)
+	if r.err == nil {
+		r.failLocked(err)
+	}
 	next := r.startOrEndLocked()
 	r.mu.Unlock()
 	worker{run: r}.proceed(next)
@@ -60,7 +62,7 @@ func (r *Run) stopLocked(err error) {
 	r.err = err
 	r.stop.Failed.Store(true)
 	if r.context != nil {
-		r.context.cancel(err)
+		r.context.cancel(core.CauseOf(err))
 	}
 	r.body.failRoot(err)
 	if r.state != nil {
@@ -111,7 +113,7 @@ func (r *Run) wrapTaskError(op ir.OpID, err error) error {
 
 // wrapLoadError is wrapTaskError for an operation of the compiled graph. It returns the arguments for fail.
 func (r *Run) wrapLoadError(failed ir.OpID, err error) (ir.OpID, error) {
-	if !r.prepareOnly { // no pass has replaced a graph that is not loaded, so the run has the same operations
+	if !r.prepareOnly { // optional passes run only after loading, so the run numbers its operations as the compiled graph does
 		return failed, r.wrapTaskError(failed, err)
 	}
 	if _, named := err.(*TaskError); !named && failed != ir.NoOp { //nolint:errorlint // as in wrapTaskError

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -226,5 +227,52 @@ func TestAShortWatchedTaskIsSeenWhateverItsSegmentDoesNext(t *testing.T) {
 		require.NoError(t, gputest.Await(t, r.Future(short)))
 		assert.Equal(t, 10*time.Microsecond, time.Since(start))
 		require.ErrorIs(t, gputest.Await(t, r), errBoom)
+	})
+}
+
+func TestATracedKernelIsWaitedForIfItsTimingFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var launched atomic.Bool
+		p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
+			if c.Name == "cuLaunchKernel" {
+				launched.Store(true)
+			} else if c.Name == "cuEventRecord" && launched.Swap(false) {
+				return errBoom
+			}
+			return nil
+		}))
+		task, start := spin("spin", time.Second), time.Now()
+		r := newScheduler(t, p).Submit(sched.WithTrace(t.Context(), new(sched.Trace)), graph.Group(task))
+		require.ErrorIs(t, gputest.Await(t, r.Future(task)), errBoom)
+		assert.Equal(t, time.Second, time.Since(start))
+	})
+}
+
+func TestALateTaskThatHasRunIsNotReportedAsSkipped(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		gate := gputest.NewGate(t, d)
+		task := late(func() *graph.Task { return graph.Launch(gate.Launch()) }, gate.Use(), gpu.Out(gpu.Mem(make([]byte, 1))))
+		r := s.Submit(t.Context(), graph.Group(task))
+		gate.AwaitEntry(t)
+		r.Cancel(nil)
+		gate.Open()
+		require.ErrorIs(t, gputest.Await(t, r), context.Canceled)
+		require.NoError(t, gputest.Await(t, r.Future(task)))
+	})
+}
+
+func TestAFailedRunDoesNotWaitForAStreamThatItHasGivenBack(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		gate, short, fail := gputest.NewGate(t, d), emptyKernel().Watch(), make(chan struct{})
+		r := s.Submit(t.Context(), graph.Group(short, graph.GPU("bad", func(context.Context, *gpu.Stream) error {
+			<-fail
+			return errBoom
+		})))
+		assert.NoError(t, gputest.Await(t, r.Future(short)))
+		holdGate(t, s, gate) // on the stream of short, which is the first idle one
+		close(fail)
+		require.ErrorIs(t, gputest.Await(t, r), errBoom)
+		assert.False(t, gate.Left())
+		gate.Open()
 	})
 }

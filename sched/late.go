@@ -32,6 +32,7 @@ type choice struct {
 	stage       driver.Memory
 	download    []byte // for the epilogue to fill from stage
 	transferred bool
+	refused     bool // by the driver, as the work of the task's node
 }
 
 func (c *choice) empty() bool {
@@ -191,8 +192,11 @@ func (s *segmentRun) UpdateGraph(calls driver.Calls, g *launch.Graph, stream *st
 			return false
 		}
 		c := t.choose()
+		if freeable += c.freeable; !s.fits(t.op, c) {
+			return false
+		}
 		// If the driver refuses the update, streams have no such limits. If the cause is a fault, they meet it too.
-		if freeable += c.freeable; !s.fits(t.op, c) || s.device.Core().Check(g.Update(calls, id, &c.work)) != nil {
+		if c.refused = s.device.Core().Check(g.Update(calls, id, &c.work)) != nil; c.refused {
 			return false
 		}
 	}
@@ -208,7 +212,7 @@ func (s *segmentRun) GraphLaunched(calls driver.Calls, stream *streams.Stream) {
 
 // fits reports whether a choice can be replayed by the node of its task.
 func (s *segmentRun) fits(op *ir.Op, c *choice) bool {
-	return c.err == nil && (c.empty() || c.work.Kind != driver.OpNone && s.state.version.Fits(op, c.form))
+	return c.err == nil && !c.refused && (c.empty() || c.work.Kind != driver.OpNone && s.state.version.Fits(op, c.form))
 }
 
 // allFit reports whether the segment's choices in this run could have been replayed.
@@ -244,6 +248,8 @@ func (s *segmentRun) releaseChoices(succeeded bool) {
 			s.device.Core().ReturnStaging(c.stage)
 		}
 		clear(c.held)
-		*c = choice{held: c.held[:0]}
+		if succeeded { // else the state serves no other run, and futures may still ask what was chosen
+			*c = choice{held: c.held[:0]}
+		}
 	}
 }

@@ -49,7 +49,7 @@ func (r *Run) startOrEndLocked() followUp {
 
 func (r *Run) startLocked() followUp {
 	c := r.compiled
-	r.phase, r.edges.after, r.edges.clearOf = active, nil, nil
+	r.phase, r.edges.after, r.edges.independentOf = active, nil, nil
 	r.scheduler.counts.setQueuedLocked(r, false)
 	if r.body == nil && (c.labels != nil || r.prepareOnly) {
 		r.context = newRunContext(r)
@@ -127,7 +127,7 @@ func (r *Run) endLocked() followUp {
 	if err := core.ContextError(r.stop.Context); err != nil {
 		r.failLocked(err)
 	}
-	r.phase, r.edges.after, r.edges.clearOf = ended, nil, nil
+	r.phase, r.edges.after, r.edges.independentOf = ended, nil, nil
 	r.futures.resolveAllLocked()
 	if r.unwatch != nil {
 		r.unwatch()

@@ -57,7 +57,7 @@ func TestALimitHoldsOverGraphsAndSchedulers(t *testing.T) {
 	})
 }
 
-func TestAGPUTaskKeepsItsPlaceUntilItsWorkHasEnded(t *testing.T) {
+func TestAGPUTaskKeepsItsPermitUntilItsWorkHasEnded(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		l, gate, x := graph.NewLimit(1), gputest.NewGate(t, d), gputest.Zeros(t, d, 1)
 		holder := graph.New().Then(emptyKernel()).Then(graph.Launch(gate.Launch()).Limit(l)).Then(emptyKernel())
@@ -132,7 +132,7 @@ func TestNestedGraphsFinishWithOneOfEverything(t *testing.T) {
 	}, sched.Streams(1))
 }
 
-func TestAPlaceIsLentOnlyWhileItsTaskWaits(t *testing.T) {
+func TestAPermitIsLentOnlyWhileItsTaskWaits(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
 		l, inner := graph.NewLimit(1), newBlocker(t)
 		var nested *sched.Run
@@ -152,7 +152,7 @@ func TestAPlaceIsLentOnlyWhileItsTaskWaits(t *testing.T) {
 	})
 }
 
-func TestTheMostUrgentTaskGetsTheNextPlace(t *testing.T) {
+func TestTheMostUrgentTaskGetsTheNextPermit(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
 		l, holder := graph.NewLimit(1), newBlocker(t)
 		s.Submit(t.Context(), graph.Group(holder.Limit(l)))
@@ -192,7 +192,7 @@ func TestUrgentTasksGetUrgentStreamsWithinThePoolsSize(t *testing.T) {
 	}, sched.Streams(4))
 }
 
-func TestANestedTaskGetsAPlaceThatIsOnlyBeingKept(t *testing.T) {
+func TestANestedTaskGetsAPermitThatIsOnlyBeingKept(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
 		a, b, first := graph.NewLimit(1), graph.NewLimit(1), newBlocker(t)
 		outer := s.Submit(t.Context(), graph.Group(graph.If("if", times(1), graph.New().Then(first).Then(emptyKernel().Limit(a)), nil).Limit(b)))
@@ -242,5 +242,19 @@ func TestATaskWithTwoLimitsIsNotStarved(t *testing.T) {
 		start := time.Now()
 		require.NoError(t, s.Run(t.Context(), graph.Group(emptyKernel().Limit(a).Limit(b))))
 		assert.Less(t, time.Since(start), 5*time.Second)
+	})
+}
+
+func TestAPermitIsLentPastATaskThatHasEnded(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
+		l := graph.NewLimit(1)
+		var inner *sched.Run
+		middle := graph.Host("middle", func(ctx context.Context) error {
+			inner = s.Submit(context.WithoutCancel(ctx), graph.Group(do("inner", func() {}).Limit(l)))
+			return nil
+		})
+		require.NoError(t, run(t, s, graph.Group(graph.Host("outer", func(ctx context.Context) error {
+			return errors.Join(s.Run(ctx, graph.Group(middle.Limit(l))), inner.Wait(ctx))
+		}).Limit(l))))
 	})
 }

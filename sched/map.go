@@ -20,15 +20,16 @@ func InOrder() MapOption { return func(c *flow.Config) { c.InOrder = true } }
 // the channel has no room. On a pipeline that is closed already it sends one result, with that error. After the
 // scheduler's Shutdown has begun, Map takes no more items, and closes the channel once it has sent the rest.
 func (p *Pipeline[I, O]) Map(ctx context.Context, in <-chan I, opts ...MapOption) <-chan Result[I, O] {
-	var draining <-chan struct{}
-	if !p.scheduler.continuesRun(ctx) {
-		draining = p.scheduler.runs.draining
-	}
-	return flow.Map(ctx, flow.Stage[I, Result[I, O]]{
-		Width: len(p.slots), Closing: p.closing, Draining: draining, Refusal: Result[I, O]{Err: errPipelineClosed},
+	stage := flow.Stage[I, Result[I, O]]{
+		Width: len(p.slots), Closing: p.closing, Refusal: Result[I, O]{Err: errPipelineClosed},
 		Do: func(item I) Result[I, O] {
 			out, err := p.do(ctx, item, nil)
 			return Result[I, O]{item, out, err}
 		},
-	}, in, opts)
+	}
+	if runs := &p.scheduler.runs; p.scheduler.waitingRunOf(ctx) == nil { // else Shutdown waits for the task's run
+		runs.countMap(+1)
+		stage.Draining, stage.Ended = runs.draining, func() { runs.countMap(-1) }
+	}
+	return flow.Map(ctx, stage, in, opts)
 }

@@ -308,3 +308,15 @@ func TestAPanicAfterACancelIsInTheError(t *testing.T) {
 		}
 	})
 }
+
+func TestAFunctionOfAJobThatHasAllTheRoomCanRunAnotherGraph(t *testing.T) {
+	eachCounted(t, shallowQueues, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device, _ *gputest.Counts) {
+		nested := graph.New().Then(do("host", func() {})).Then(emptyKernel())
+		for _, first := range []*graph.Task{
+			graph.GPU("closure", func(ctx context.Context, _ *gpu.Stream) error { return s.Run(ctx, nested) }),
+			graph.Late("late", func(ctx context.Context) (*graph.Task, error) { return emptyKernel(), s.Run(ctx, nested) }),
+		} {
+			require.NoError(t, run(t, s, graph.New().Then(first).Then(chain(100, emptyKernel))))
+		}
+	}, sched.Streams(1))
+}

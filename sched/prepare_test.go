@@ -2,6 +2,8 @@ package sched_test
 
 import (
 	"context"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -146,4 +148,51 @@ func TestAPlanSaysThatAGraphIsWarmingUp(t *testing.T) {
 		runUntilReplayed(t, s, g)
 		assert.Equal(t, []sched.Segment{{Tasks: []string{"spin"}, Replayed: true}}, must(s.Plan(g)).Segments())
 	})
+}
+
+func TestPrepareDoesNotSettleForALateTaskThatHadNoWork(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x, n := gputest.Zeros(t, d, 1), 0
+		g := graph.New().Add(add(x, 1), late(func() *graph.Task { return add(x.Slice(0, n), 1) }, x))
+		require.NoError(t, s.Prepare(t.Context(), g))
+		require.NoError(t, run(t, s, g))
+		s.AwaitBuilds()
+		n = 1
+		runUntilReplayed(t, s, g)
+		assert.Equal(t, 1, replaysIn(t, s, g))
+	})
+}
+
+func TestWhatNeedsNoCaptureIsBuiltWheneverPrepareIsCalled(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		for runs := range 4 {
+			x := gputest.Zeros(t, d, 1)
+			g := graph.New().Then(add(x, 1)).Then(do("host", func() {})).Then(replayable(func(on *gpu.Stream) error { return addOn(on, x, 1) }, x))
+			for range runs {
+				require.NoError(t, run(t, s, g))
+			}
+			require.NoError(t, s.Prepare(t.Context(), g))
+			assert.Equal(t, 1, replayed(t, s, g), "after %d runs", runs)
+		}
+	})
+}
+
+func TestAPlanSaysWhyABuiltGraphIsNotUsed(t *testing.T) {
+	var refuse atomic.Bool
+	p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
+		if refuse.Load() && strings.HasSuffix(c.Name, "NodeSetParams") {
+			return errBoom
+		}
+		return nil
+	}))
+	s, g := newScheduler(t, p), graph.New().Then(emptyKernel()).Then(late(emptyKernel))
+	runUntilReplayed(t, s, g)
+	refuse.Store(true)
+	assert.Zero(t, replaysIn(t, s, g))
+	plan := must(s.Plan(g))
+	assert.Contains(t, plan.Segments()[0].Reason, "the driver refused")
+	assert.NotContains(t, plan.DOT(), "replayed")
+
+	require.NoError(t, s.Close())
+	assert.Equal(t, "the scheduler is closed", must(s.Plan(g)).Segments()[0].Reason)
 }

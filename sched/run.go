@@ -18,9 +18,11 @@ type Run struct {
 	source      *dag.Frozen    // nil if the graph is invalid
 	compiled    *compiledGraph // nil if it cannot run on the scheduler
 	body        *bodyOf        // nil unless it runs the body of an If or a While
+	admittedFor *Run           // if it was submitted during Shutdown: the earlier run that may need it
 	stop        launch.Stop    // its Context is Submit's, and Failed is set with err
 	submitted   time.Time      // if it is observed
 	replays     atomic.Int32   // the segments that it and its bodies have replayed
+	deviceCalls atomic.Int32   // its and its bodies' GPU closures and Late functions that are being called
 	prepareOnly bool           // it stands for a call of Prepare, and runs no task
 
 	older, newer *Run   // in the scheduler's list, under that lock

@@ -9,10 +9,11 @@ import (
 // runList holds a scheduler's runs that have not ended, and decides whether it takes new ones.
 type runList struct {
 	draining chan struct{} // closed when Shutdown begins
-	drained  core.Future   // resolved when there is no run left after that
+	drained  core.Future   // resolved when no run and no Map is left after that
 
 	mu         sync.Mutex // guards the rest, and the runs' older and newer
 	newest     *Run
+	maps       int // calls of Pipeline.Map whose channels are open
 	isDraining bool
 	closed     bool
 	submitted  int64 // how many runs have been added that count in Stats
@@ -57,9 +58,16 @@ func (l *runList) remove(r *Run) {
 	l.checkDrainedLocked()
 }
 
+func (l *runList) countMap(delta int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.maps += delta
+	l.checkDrainedLocked()
+}
+
 // checkDrainedLocked needs l.mu.
 func (l *runList) checkDrainedLocked() {
-	if l.isDraining && l.newest == nil && !l.drained.Ready() {
+	if l.isDraining && l.newest == nil && l.maps == 0 && !l.drained.Ready() {
 		l.drained.Resolve(nil)
 	}
 }

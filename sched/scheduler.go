@@ -91,15 +91,19 @@ func (c client) DeviceLost(d *core.Device) { c.failRunsOn(d) }
 // Shutdown stops taking new runs, waits for those that were submitted to finish, and then closes the scheduler and returns
 // what Close does. If ctx ends first, it returns that error and the runs go on: call Close to cancel them.
 //
-// New runs and items of pipelines fail with gpu.ErrClosed, except those that a running task submits with its own context,
-// since the task may need them to finish. A context from context.WithoutCancel does not count as the task's.
+// New runs and items of pipelines fail with gpu.ErrClosed. The exception is work that a task submits with its own context,
+// or one derived from it, while a run from before the Shutdown may be waiting for that work. The result of
+// context.WithoutCancel does not count as the task's context.
+//
+// Shutdown also waits until each [Pipeline.Map] has sent its last result, so keep receiving. It knows nothing of a
+// [Batcher], whose batches are new work, so let the batcher's callers finish first.
 func (s *Scheduler) Shutdown(ctx context.Context) error {
 	switch {
 	case s == nil:
 		return nil
 	case ctx == nil:
 		return errors.New("sched: Shutdown's context is nil")
-	case s.continuesRun(ctx):
+	case s.isTaskContext(ctx):
 		return ErrDeadlock
 	}
 	if err := s.runs.drain().Wait(ctx); err != nil {
@@ -110,16 +114,34 @@ func (s *Scheduler) Shutdown(ctx context.Context) error {
 	return closed.Wait(ctx)
 }
 
-// continuesRun reports whether ctx is that of a task which one of the scheduler's runs waits for.
-func (s *Scheduler) continuesRun(ctx context.Context) bool {
-	for ctx != nil && ctx.Done() != nil {
-		r := activeRunOf(ctx)
-		if r == nil || r.scheduler == s {
-			return r != nil
+// isTaskContext reports whether ctx is known to be that of a task which one of the scheduler's runs waits for.
+func (s *Scheduler) isTaskContext(ctx context.Context) bool {
+	for r := activeRunOf(ctx); r != nil && ctx.Done() == r.context.tasks.Done(); r = r.parent() {
+		if ctx = r.stop.Context; r.scheduler == s {
+			return true
 		}
-		ctx = r.stop.Context
 	}
 	return false
+}
+
+// waitingRunOf returns a run from before Shutdown that has not ended, and that may be waiting for work submitted with ctx.
+// It returns nil if there is none.
+func (s *Scheduler) waitingRunOf(ctx context.Context) *Run {
+	for ctx != nil && ctx.Done() != nil { // the result of WithoutCancel has no Done
+		switch r := activeRunOf(ctx); {
+		case r == nil:
+			return nil
+		case r.scheduler != s:
+			ctx = r.stop.Context
+		case r.admittedFor == nil:
+			return r
+		case r.admittedFor.Ready(): // or runs that submit their successors would keep Shutdown waiting for ever
+			return nil
+		default:
+			return r.admittedFor
+		}
+	}
+	return nil
 }
 
 // Close cancels the scheduler's runs, waits for them, closes its pipelines and releases its streams. Those runs

@@ -92,9 +92,21 @@ func (r *Run) watchWaitingSegment(s *segmentRun) {
 	case r.phase != active:
 	case r.err != nil:
 		s.withdrawLocked()
+	case r.mayHoldUpALaunch():
+		s.Overtake() // the room that it waits for may be that launch's
 	default:
 		r.watchContextLocked()
 	}
+}
+
+// mayHoldUpALaunch reports whether a GPU closure or a Late function may be waiting for r.
+func (r *Run) mayHoldUpALaunch() bool {
+	for outer := r.root().parent(); outer != nil; outer = outer.parent() {
+		if outer.deviceCalls.Load() > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // withdrawLocked skips a segment of a failed run, if it is waiting for room on its device.

@@ -2,7 +2,10 @@ package sched_test
 
 import (
 	"context"
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -85,5 +88,76 @@ func TestCancelStopsOneRunOnly(t *testing.T) {
 		last.Cancel(errBoom)
 		require.NoError(t, last.Err())
 		assert.Equal(t, []uint32{1}, gputest.Read(t, x))
+	})
+}
+
+func TestTasksSeeTheCauseOfCancel(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
+		contexts := make(chan context.Context, 1)
+		r := s.Submit(t.Context(), graph.Group(graph.Host("wait", func(ctx context.Context) error {
+			contexts <- ctx
+			<-ctx.Done()
+			return nil
+		})))
+		ctx := gputest.Receive(t, contexts)
+		r.Cancel(errBoom)
+		assert.Same(t, errBoom, context.Cause(ctx))
+		require.EqualError(t, gputest.Await(t, r), "context canceled: "+errBoom.Error())
+	})
+}
+
+func TestCancelLeavesAFailedRunItsError(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, _ *gpu.Device) {
+		panicked, blocked := run(t, s, graph.Group(do("other", func() { panic("elsewhere") }))), newBlocker(t)
+		bad := graph.Host("bad", func(context.Context) error { <-blocked.entered; return errBoom })
+		r := s.Submit(t.Context(), graph.Group(blocked.Task, bad))
+		want := gputest.Await(t, r.Future(bad))
+		r.Cancel(panicked)
+		close(blocked.release)
+		assert.Equal(t, want, gputest.Await(t, r))
+	})
+}
+
+func TestShutdownWaitsForASlowReceiverOfMap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := gputest.Sim(t)
+		s, in := newScheduler(t, p), make(chan int)
+		out := must(sched.NewPipeline(s, 2, func(slot *sched.Slot[int, int]) (*graph.Graph, error) {
+			return graph.Group(do("echo", func() { slot.Out = slot.In })), nil
+		})).Map(t.Context(), in, sched.InOrder())
+		for i := range 4 { // twice what the channel of results holds
+			in <- i
+		}
+		synctest.Wait()
+		shutdown := beginShutdown(t.Context(), t, s)
+		gputest.Pending(t, shutdown)
+		var got []int
+		for result := range out {
+			require.NoError(t, result.Err)
+			got = append(got, result.Out)
+		}
+		assert.Equal(t, []int{0, 1, 2, 3}, got)
+		require.NoError(t, gputest.Await(t, shutdown))
+	})
+}
+
+// A context that is detached and then given a deadline looks like one that is derived from the task's.
+func TestShutdownAndDetachedContextsWithDeadlines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := gputest.Sim(t)
+		s, shutdown := newScheduler(t, p), make(chan error, 1)
+		var g *graph.Graph
+		var once sync.Once
+		g = graph.Group(graph.Host("again", func(ctx context.Context) error {
+			detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+			t.Cleanup(cancel)
+			once.Do(func() { go func() { shutdown <- s.Shutdown(detached) }() })
+			time.Sleep(time.Second)
+			s.Submit(detached, g)
+			return nil
+		}))
+		s.Submit(t.Context(), g)
+		require.NoError(t, gputest.Receive(t, shutdown))
+		assert.EqualValues(t, 2, s.Stats().Succeeded, "the first run may need the second, but nothing from before needs a third")
 	})
 }

@@ -32,7 +32,7 @@ type runState struct {
 // What becomes of a unit's waits once they have run down.
 const (
 	unitReleased  = 0
-	unitSucceeded = -1 // for a segment, that only says that it has ended
+	unitSucceeded = -1 // or for a segment, it has ended in any way
 	unitAbandoned = -2 // it failed, or was skipped
 )
 
@@ -84,15 +84,15 @@ func (state *runState) reset() {
 func (state *runState) outcomeLocked(id ir.OpID, runErr error) (known bool, err error) {
 	place := state.program.Plan.Places[id]
 	waits, failure := state.waits[place.Unit], state.failures[id]
-	// A closure that has failed may have left work on the device, until its segment has ended.
-	mayStillRun := state.program.Ops[id].Kind.CallsUser() && waits == unitReleased
+	// An operation that has failed may have left work on the device, until its segment has ended.
+	mayStillRun := place.Node != plan.None && waits == unitReleased
 	switch {
 	case failure != nil && !mayStillRun:
 		return true, failure
 	case place.Node != plan.None && waits <= unitReleased:
 		known, err = state.nodeOutcomeLocked(id, place, runErr)
 		epilogue, ok := state.program.Plan.Epilogues[int32(id)]
-		if !known || err != nil || !ok {
+		if !known || err != nil || !ok || !state.needsEpilogue(&state.program.Ops[id]) {
 			return known, err
 		}
 		waits = state.waits[epilogue]
@@ -104,6 +104,11 @@ func (state *runState) outcomeLocked(id ir.OpID, runErr error) (known bool, err 
 		return false, nil
 	}
 	return true, skipped(runErr)
+}
+
+// needsEpilogue reports whether an operation whose work on the device has ended has anything to copy on the host.
+func (state *runState) needsEpilogue(op *ir.Op) bool {
+	return op.Kind != ir.DeviceLate || len(state.choices[op.LateIndex].download) > 0
 }
 
 // nodeOutcomeLocked is outcomeLocked for the device's part of an operation whose segment has been released.

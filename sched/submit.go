@@ -121,8 +121,10 @@ func (s *Scheduler) register(r *Run, c *compiledGraph) error {
 	}
 	r.compiled = c
 	err := s.runs.add(r, r.body != nil)
-	if errors.Is(err, errShuttingDown) && s.continuesRun(r.stop.Context) {
-		err = s.runs.add(r, true)
+	if errors.Is(err, errShuttingDown) {
+		if r.admittedFor = s.waitingRunOf(r.stop.Context); r.admittedFor != nil {
+			err = s.runs.add(r, true)
+		}
 	}
 	if err != nil {
 		c.held.Drop()

@@ -75,7 +75,9 @@ func (t deviceTask) callUser(stream *core.Stream, fn func(context.Context) error
 	r, returned := t.run, false
 	setTaskLabels(r, t.op)
 	ctx, endScope := t.taskContext(stream)
+	r.root().deviceCalls.Add(1)
 	defer func() {
+		r.root().deviceCalls.Add(-1)
 		endScope()
 		if clearTaskLabels(r); returned {
 			return

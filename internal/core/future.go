@@ -165,6 +165,14 @@ func Cancellation(cause error) error {
 	return &cancellation{context.Canceled, cause}
 }
 
+// CauseOf undoes Cancellation. It returns any other error as it is.
+func CauseOf(err error) error {
+	if c, ok := err.(*cancellation); ok && c.err == context.Canceled { //nolint:errorlint // identity is what is asked
+		return c.cause
+	}
+	return err
+}
+
 type cancellation struct{ err, cause error }
 
 func (c *cancellation) Error() string { return c.err.Error() + ": " + c.cause.Error() }

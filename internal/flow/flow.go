@@ -17,6 +17,8 @@ type Stage[I, R any] struct {
 	Refusal R               // the only result of a Map that starts after that
 	// Draining, unless it is nil, is closed when the stage takes no more, but still delivers the results of what it took.
 	Draining <-chan struct{}
+	// Ended, unless it is nil, is called once the results' channel has been closed.
+	Ended func()
 }
 
 func (s *Stage[I, R]) closed() bool {
@@ -38,7 +40,7 @@ func Map[I, R any, Option ~func(*Config)](ctx context.Context, s Stage[I, R], in
 	}
 	if m.closed() {
 		m.out <- s.Refusal
-		close(m.out)
+		m.end()
 		return m.out
 	}
 	m.start()
@@ -72,7 +74,13 @@ func (m *mapping[I, R]) work() {
 	for m.step() {
 	}
 	if m.workers.Add(-1) == 0 {
-		close(m.out)
+		m.end()
+	}
+}
+
+func (m *mapping[I, R]) end() {
+	if close(m.out); m.Ended != nil {
+		m.Ended()
 	}
 }
 

@@ -212,6 +212,9 @@ func (w *roomWaiter) Granted() { w.queue.push((*Job)(w)) }
 // It may be called at any time.
 func (j *Job) Withdraw() bool { return j.device.pool.Withdraw(&j.lease) }
 
+// Overtake gives the job its streams at once, if it is waiting for room. It may be called at any time.
+func (j *Job) Overtake() { j.device.pool.GrantNow(&j.lease) }
+
 // advance enqueues as much of the job as it can. Unless it reports done, another goroutine goes on with the job, and the
 // caller must not touch it any more.
 func (j *Job) advance(c driver.Calls, by caller) (result Result, done bool) {
@@ -291,6 +294,9 @@ func (j *Job) Replayed() bool { return j.Graph != nil && j.reached > 0 }
 func (j *Job) Drain() error {
 	err := j.partialGraph
 	for i := range j.lease.Lanes {
+		if !j.device.pool.Holds(&j.lease, i) { // its work has ended, and the stream may now have another job's
+			continue
+		}
 		future := j.lease.Lanes[i].Stream.Future()
 		<-future.Done()
 		err = cmp.Or(err, future.Err())

@@ -45,7 +45,7 @@ func (c *claim) acquire() bool {
 	l := c.limit
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
+	switch c.skipEndedOuterLocked(); {
 	case c.state == held || c.state == parked:
 		c.unparkLocked()
 	case c.outer != nil && c.outer.canLendLocked():
@@ -164,7 +164,7 @@ func (c *claim) release(finished bool) {
 // releases it, so one call may end a whole chain of claims.
 func (c *claim) releaseLocked() {
 	if c.unparkLocked(); c.state != held {
-		c.forgetLocked()
+		c.passOnBorrowersLocked()
 		return
 	}
 	for c.state = ending; c != nil && c.state == ending && !c.lent; {
@@ -173,7 +173,7 @@ func (c *claim) releaseLocked() {
 			lender = c.outer
 		}
 		c.state, c.borrowed = idle, false
-		if c.forgetLocked(); lender == nil {
+		if c.passOnBorrowersLocked(); lender == nil {
 			c.limit.handOnLocked()
 		} else {
 			lender.takeBackLocked()
@@ -190,9 +190,31 @@ func (c *claim) takeBackLocked() {
 	c.offerLocked()
 }
 
-// forgetLocked drops a finished claim's pointers, so that a long line of nested runs does not keep all earlier ones alive.
-func (c *claim) forgetLocked() {
-	if c.finished && c.state == idle {
-		c.outer, c.granted = nil, nil
+// ended reports whether the claim will never have a permit again.
+func (c *claim) ended() bool { return c.finished && c.state == idle }
+
+// skipEndedOuterLocked makes outer the nearest claim that can still lend. That also keeps a long line of nested runs from
+// holding all earlier ones alive.
+func (c *claim) skipEndedOuterLocked() {
+	for c.outer != nil && c.outer.ended() {
+		c.outer = c.outer.outer
+	}
+}
+
+// passOnBorrowersLocked lets the inner claims that wait for an ended claim borrow from its outer claim instead.
+func (c *claim) passOnBorrowersLocked() {
+	if !c.ended() {
+		return
+	}
+	c.granted = nil
+	c.skipEndedOuterLocked()
+	for c.borrowers.Len() > 0 {
+		inner := c.borrowers.Remove(c.borrowers.Front()).(*claim)
+		if inner.outer, inner.link = c.outer, nil; c.outer != nil {
+			inner.link = c.outer.borrowers.PushBack(inner)
+		}
+	}
+	if c.outer != nil {
+		c.outer.offerLocked()
 	}
 }

@@ -26,11 +26,11 @@ var errStopped = fmt.Errorf("the scheduler is %w", core.ErrClosed)
 
 // builder makes one Version, on a goroutine of its own. The version's tuners keep it, to build other layouts.
 type builder struct {
-	cache              *Cache
-	manager            *Manager
-	learnt             knowledge
-	eager, provisional bool
-	sleeps             atomic.Int64 // of awaitLongKernels
+	cache       *Cache
+	manager     *Manager
+	learnt      knowledge
+	provisional bool         // as in Version
+	sleeps      atomic.Int64 // of awaitLongKernels
 
 	// These two are given if the current version has captured its closures.
 	program  *ir.Program
@@ -53,7 +53,8 @@ func (b *builder) build() (_ *Version, err error) {
 			}
 		}
 	}
-	if v.Program, v.final = b.program, v.captures == nil && !v.provisional; v.captures != nil {
+	v.Program, v.final = b.program, v.captures == nil && !v.provisional
+	if v.captures != nil {
 		b.manager.keep(b.cache, v.captures, 0)
 		defer func() {
 			if err != nil {
@@ -71,8 +72,8 @@ func (b *builder) build() (_ *Version, err error) {
 		case o.exists():
 			v.segments[i].obstacle = o
 		case !captured && v.final:
-			v.segments[i].obstacle.reason = "other graphs' Replayable closures had all 128 of the device's streams for captures"
-		case captured && (v.final || b.eager):
+			v.segments[i].obstacle.reason = "all 128 of the device's streams for Replayable closures were taken"
+		case captured:
 			chosen = append(chosen, s)
 		}
 	}

@@ -33,7 +33,7 @@ type Cache struct {
 	manager *Manager
 	first   *ir.Program
 	next    atomic.Pointer[Version] // for the next run to start
-	// delay is why the next build has not begun, or nil if it is only waiting for more runs.
+	// delay is why the next version is not there yet, or nil if it is only waiting for more runs.
 	delay atomic.Pointer[string]
 
 	current  *Version // of the latest run
@@ -89,10 +89,10 @@ func (c *Cache) RunSucceeded(took func(segment int) time.Duration) {
 		return
 	}
 	c.runs++
-	if !c.collectBuild() || c.next.Load() != v || c.runs < c.dueAt || c.shouldDelay(took) {
+	if !c.collectBuild() || c.next.Load() != v || c.runs < c.dueAt || c.lacksExamples() || c.shouldDelay(took) {
 		return
 	}
-	c.startBuild(false)
+	c.startBuild()
 }
 
 // collectBuild reports false while a build is in progress. After one that has failed, it waits for twice as many runs.
@@ -110,7 +110,16 @@ func (c *Cache) collectBuild() (idle bool) {
 	return true
 }
 
-var delayedByKernel = "building is delayed for up to five seconds, because a long kernel is running"
+// lacksExamples reports whether the rest of the warm-up may yet show what a Late task chooses, which so far had no work.
+func (c *Cache) lacksExamples() bool {
+	return c.runs < warmUpRuns && slices.ContainsFunc(c.learnt.examples, func(e example) bool { return e.Kind == driver.OpNone })
+}
+
+// Values for Cache.delay.
+var (
+	beingBuilt      = "the graph is being built"
+	delayedByKernel = "building is delayed for up to five seconds, because a long kernel is running"
+)
 
 // shouldDelay reports whether a long kernel is running, or is likely to be in the graph's next run.
 func (c *Cache) shouldDelay(took func(segment int) time.Duration) bool {
@@ -128,9 +137,8 @@ func (c *Cache) shouldDelay(took func(segment int) time.Duration) bool {
 }
 
 // startBuild makes the version that follows the current one, in the background, unless that still has closures to capture.
-// With eager, a new version that has closures to capture gets the device graphs that need none.
-func (c *Cache) startBuild(eager bool) {
-	b := &builder{cache: c, manager: c.manager, eager: eager, provisional: c.runs == 0 && c.first.Lates > 0}
+func (c *Cache) startBuild() {
+	b := &builder{cache: c, manager: c.manager, provisional: c.runs == 0 && c.first.Lates > 0}
 	if v := c.current; v.captures != nil {
 		switch c.checkCaptures(v) {
 		case capturesPending:
@@ -145,12 +153,13 @@ func (c *Cache) startBuild(eager bool) {
 	b.learnt = c.learnt.clone()
 	result := core.NewFuture(nil)
 	c.building = result
-	c.delay.Store(nil)
+	c.delay.Store(&beingBuilt)
 	started := c.manager.inBackground(func() {
 		// Streams still work, so a failure is no run's error. A fault reaches the runs through the device.
 		v, err := b.build()
 		if err == nil {
 			c.next.Store(v)
+			c.delay.Store(nil)
 		} else {
 			c.delay.Store(new(fmt.Sprintf("building failed, and will be tried again after more runs: %v", err)))
 		}
@@ -174,7 +183,7 @@ func (c *Cache) Prepare(ctx context.Context) error {
 	if v.final || v.provisional && c.runs == 0 {
 		return nil
 	}
-	if c.startBuild(true); c.building == nil {
+	if c.startBuild(); c.building == nil {
 		return nil
 	}
 	return c.building.Wait(ctx)

@@ -92,8 +92,11 @@ func (c *Cache) Explain(v *Version, segment int32) string {
 	switch delay := c.delay.Load(); {
 	case c.manager.config.Off:
 		return "the scheduler was made with Replay(false)"
+	case c.manager.stopped():
+		return errStopped.Error()
 	case v.HasGraph(segment) && v.segments[segment].mismatch.Load():
-		return "in the last run, a Late task chose another kind of work than in the first runs, or too much scratch memory"
+		return "in the last run, a Late task chose another kind of work than in the first runs, " +
+			"work that the driver refused for a CUDA Graph, or too much scratch memory"
 	case v.HasGraph(segment):
 		return ""
 	case v.segments != nil && v.segments[segment].obstacle.exists() && !v.provisional:

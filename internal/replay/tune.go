@@ -31,13 +31,14 @@ type tuner struct {
 	initial layout // which the version owns
 
 	best, trial layout // trial is zero between trials
-	loser       layout // of the last run, whose other segments may still have waited for its events
-	previous    time.Duration
-	untried     []int // of widths
-	runs        int   // of the trial, or since the last one
-	building    bool
-	built       atomic.Pointer[layout] // from the background; without a graph if that failed
-	bestLanes   atomic.Int32           // for anybody to read
+	// loser has just lost its trial. It is released in the next run, since other segments may still wait for its events.
+	loser     layout
+	previous  time.Duration // how long the trial before took
+	untried   []int         // of widths
+	runs      int           // of the trial, or since the last one
+	building  bool
+	built     atomic.Pointer[layout] // from the background; without a graph if that failed
+	bestLanes atomic.Int32           // for anybody to read
 
 	usual       time.Duration // how long best took at first, as the host sees it
 	unusualRuns int           // in a row, that took much more or less

@@ -82,6 +82,19 @@ func (p *Pool) Withdraw(l *Lease) bool {
 	return waited
 }
 
+// GrantNow ends a lease's wait by granting it, even if there is no room. It may be called at any time.
+func (p *Pool) GrantNow(l *Lease) {
+	var granted []*Lease
+	p.mu.Lock()
+	if l.place != nil {
+		p.dequeueLocked(l)
+		p.grantLocked(l)
+		granted = append(p.grantWaitingLocked(), l)
+	}
+	p.mu.Unlock()
+	notify(granted)
+}
+
 // ReleaseLane gives back one lane's stream, once the lane's work has ended.
 func (p *Pool) ReleaseLane(l *Lease, lane int) {
 	p.mu.Lock()
@@ -104,6 +117,13 @@ func (p *Pool) Release(l *Lease) {
 	granted := p.grantWaitingLocked()
 	p.mu.Unlock()
 	notify(granted)
+}
+
+// Holds reports whether a lane still has its stream.
+func (p *Pool) Holds(l *Lease, lane int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return l.Lanes[lane].held
 }
 
 // SoleUser reports whether the pool has no load but that of l.

@@ -50,7 +50,7 @@ type Stream struct {
 	users    int    // lanes that hold it
 	load     int    // their room
 	activeAt uint64 // its set's clock when it last ended a lane, or stopped being idle
-	unserved int    // lanes of the lease being granted that have yet to get their room
+	unserved int    // zero, except within grantLocked: how many lanes have yet to get their share of its room
 }
 
 // NewPool returns a pool of at most size streams. It has none until Open.
@@ -91,10 +91,13 @@ func (p *Pool) OpenUrgent() error {
 	if err != nil {
 		return err
 	}
+	if err := p.grow(&p.urgent, share, p.priority); err != nil {
+		return err
+	}
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.normal.streams = slices.Clip(p.normal.streams[:min(len(p.normal.streams), p.size-share)])
-	p.mu.Unlock()
-	return p.grow(&p.urgent, share, p.priority)
+	return nil
 }
 
 // grow adds streams to a set. The caller holds p.openMu.
@@ -145,7 +148,7 @@ func (p *Pool) First(n int) []*Stream {
 func (p *Pool) Backlogged() bool { return p.backlog.Load() > 0 }
 
 // TryReserve reports whether the caller can launch what its lease has room for without blocking. If so, that holds until
-// it calls EndReservation.
+// it calls EndReservation, since launches that might fill a hardware queue wait in AwaitReservations until then.
 func (p *Pool) TryReserve() bool {
 	if !p.reservations.TryRLock() {
 		return false
