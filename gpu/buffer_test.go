@@ -75,7 +75,11 @@ func TestViews(t *testing.T) {
 
 func TestMemInfoFollowsAllocations(t *testing.T) {
 	gputest.EachDevice(t, func(t *testing.T, d *gpu.Device) {
-		const size = 256 << 20
+		size := 256 << 20 // a real device reports in large steps
+		if d.Simulated() {
+			size = 1 << 20
+		}
+		slack := float64(size / 4)
 		free := func() float64 {
 			free, _, err := d.MemInfo()
 			require.NoError(t, err)
@@ -84,14 +88,14 @@ func TestMemInfoFollowsAllocations(t *testing.T) {
 		before := free()
 		x, err := gpu.Alloc[byte](d, size)
 		require.NoError(t, err)
-		assert.InDelta(t, before-size, free(), size/4)
+		assert.InDelta(t, before-float64(size), free(), slack)
 		require.NoError(t, x.Free())
-		assert.InDelta(t, before, free(), size/4)
+		assert.InDelta(t, before, free(), slack)
 
 		require.NoError(t, allocError[byte](d, size))
 		gputest.Eventually(t, "the unreachable buffer is freed", func() bool {
 			runtime.GC()
-			return free() > before-size/4
+			return free() > before-slack
 		})
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,7 +29,8 @@ func runUntilFlagged(t *testing.T, s *sched.Scheduler, g *graph.Graph) (runs int
 
 func TestOnlyAFewSmallKernelsEndWithADoneFlag(t *testing.T) {
 	eachCounted(t, gputest.SameCaps, func(t *testing.T, s *sched.Scheduler, d *gpu.Device, counts *gputest.Counts) {
-		x, y, large := gputest.Zeros(t, d, 1), gputest.Zeros(t, d, 1), gputest.Zeros(t, d, 1<<16)
+		x, y := gputest.Zeros(t, d, 1), gputest.Zeros(t, d, 1)
+		large := graph.Launch(gputest.Spin, gpu.Dims{Grid: [3]int{256}, Block: [3]int{1}}, time.Duration(0))
 		first := add(x, 1)
 		for name, c := range map[string]struct {
 			*graph.Graph
@@ -40,7 +42,7 @@ func TestOnlyAFewSmallKernelsEndWithADoneFlag(t *testing.T) {
 			"two ends":            {graph.Group(add(x, 1), add(y, 1)), 0},
 			"a copy last":         {graph.New().Add(add(x, 1), graph.Copy(y, x)), 0},
 			"a watched task":      {graph.New().Add(add(x, 1).Watch(), add(x, 1)), 0},
-			"a large kernel":      {graph.New().Then(add(large, 1)).Then(add(x, 1)), 0},
+			"a large kernel":      {graph.New().Then(large).Then(add(x, 1)), 0},
 			"a long chain":        {chain(40, emptyKernel), 0},
 			"a segment waits too": {graph.New().Add(first, do("aside", func() {}).Uses(y), graph.Copy(y, x).After(first)), 0},
 		} {

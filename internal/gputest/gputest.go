@@ -42,6 +42,9 @@ func Main(m *testing.M) {
 	if err == nil {
 		_, _, err = anchor.Devices()[0].MemInfo()
 	}
+	if err == nil { // under the race detector, each child process would else sleep for a second as it exits
+		err = os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "FAIL:", err)
 		os.Exit(1)
