@@ -182,11 +182,10 @@ func (r *Run) addFollower(follower *Run) (pending bool, err error) {
 	if r.Ready() {
 		return false, r.err
 	}
-	followers := r.edges.followers
-	if len(followers) == cap(followers) { // a long run must not gather the followers that were cancelled meanwhile
+	if followers := r.edges.followers; len(followers) == cap(followers) { // a long run must not gather the followers that were cancelled meanwhile
 		followers = slices.DeleteFunc(followers, (*Run).Ready)
-		followers = slices.Grow(followers, len(followers))
+		r.edges.followers = slices.Grow(followers, len(followers))
 	}
-	r.edges.followers = append(followers, follower)
+	r.edges.followers = append(r.edges.followers, follower)
 	return true, nil
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -23,7 +24,7 @@ type Captured struct {
 
 // capture is the state of a private stream while it captures. The stream's lock guards it.
 type capture struct {
-	memory  []*Allocation
+	memory  map[*Allocation]bool
 	spoiled bool
 	opening int // how many locals are being made, whose work must run once and not with every replay
 }
@@ -38,7 +39,7 @@ func (s *Stream) Capture(c driver.Calls, fn func() error) (result Captured, err 
 	if err := c.BeginCapture(s.handle); err != nil {
 		return result, d.Check(err)
 	}
-	state := &capture{}
+	state := &capture{memory: map[*Allocation]bool{}}
 	s.setCapture(state)
 	defer func() { // also if fn panics
 		s.setCapture(nil)
@@ -46,7 +47,7 @@ func (s *Stream) Capture(c driver.Calls, fn func() error) (result Captured, err 
 		if state.spoiled {
 			err = errNotCapturable
 		}
-		result = Captured{handle, state.memory}
+		result = Captured{handle, slices.Collect(maps.Keys(state.memory))}
 		if err = cmp.Or(d.Check(endErr), err); err != nil {
 			result, err = Captured{}, errors.Join(err, result.Release(c))
 		}
@@ -95,8 +96,8 @@ func (s *Stream) captures(op *driver.Op) (ok bool) {
 // keepForCapture holds memory that the caller holds too.
 func (s *Stream) keepForCapture(a *Allocation) {
 	s.duringCapture(func(c *capture) {
-		if !slices.Contains(c.memory, a) && a.Extend() == nil {
-			c.memory = append(c.memory, a)
+		if !c.memory[a] && a.Extend() == nil {
+			c.memory[a] = true
 		}
 	})
 }

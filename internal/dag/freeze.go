@@ -238,7 +238,8 @@ func (m *TaskMistake) Unwrap() error { return m.Err }
 // addNamedEdges adds the edges of After.
 func (f *flattener) addNamedEdges() (err error) {
 	if edges := f.written.Edges; len(edges)+f.namedEdges > cap(edges) {
-		f.written.Edges = append(plan.Temp[plan.Edge](f.workspace, len(edges)+f.namedEdges)[:0], edges...)
+		f.written.Edges = plan.Temp[plan.Edge](f.workspace, len(edges)+f.namedEdges)[:len(edges)]
+		copy(f.written.Edges, edges)
 	}
 	known := make(map[*Graph]*nested, len(f.graphs))
 	for i := range f.graphs {

@@ -34,7 +34,7 @@ func (g *DAG) Preds(node int32) []int32 {
 func (g *DAG) Len() int32 { return int32(len(g.Task)) }
 
 func (g *DAG) add(task int32, preds ...int32) int32 {
-	for _, p := range preds { // mostly too few for a call of memmove to pay
+	for _, p := range preds { //nolint:staticcheck // mostly too few for a call of memmove to pay
 		g.preds = append(g.preds, p)
 	}
 	g.Task, g.ends = append(g.Task, task), append(g.ends, int32(len(g.preds)))
