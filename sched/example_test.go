@@ -58,6 +58,30 @@ func ExampleRun_Future() {
 	// true
 }
 
+// After Prepare, even a graph's first run is replayed. The plan says why the last segment is not.
+func ExampleScheduler_Prepare() {
+	p := must(gpu.Open(gpu.Auto()))
+	defer p.Close()
+	s := must(sched.New(p))
+	x, y := must(gpu.Alloc[float32](p.Devices()[0], 1024)), must(gpu.Alloc[float32](p.Devices()[0], 1024))
+	g := graph.New().
+		Then(graph.Fill(x, 1)).
+		Then(graph.Copy(y, x)).
+		Then(graph.Host("pause", func(context.Context) error { return nil })).
+		Then(graph.GPU("library", func(context.Context, *gpu.Stream) error { return nil }))
+
+	err := s.Prepare(context.Background(), g)
+	plan := must(s.Plan(g))
+	for _, segment := range plan.Segments() {
+		fmt.Printf("%v %v %q\n", segment.Tasks, segment.Replayed, segment.Reason)
+	}
+	fmt.Println(err, s.Run(context.Background(), g), s.Stats().Replays)
+	// Output:
+	// [fill copy] true ""
+	// [library] false "task \"library\" is a GPU closure that is not marked Replayable"
+	// <nil> <nil> 1
+}
+
 // A batcher in front of a pipeline turns single requests into batches for the GPU.
 func ExampleNewPipeline() {
 	const slots, size = 2, 32

@@ -48,8 +48,9 @@ func (s *Scheduler) Run(ctx context.Context, g *graph.Graph, opts ...RunOption) 
 //
 // Loading and building can wait for running kernels, and hold up other launches meanwhile, so call Prepare before the
 // device is busy. If a long kernel is running, Prepare gives it up to five seconds to end before it builds a large graph.
-// Work with Late tasks or Replayable closures cannot be built without calling them, so it is built
-// after the next run or two.
+//
+// Work with Late tasks or Replayable closures cannot be built without calling them, so it is built after the next run
+// or two.
 func (s *Scheduler) Prepare(ctx context.Context, g *graph.Graph) error {
 	r := s.submit(ctx, g, prepareOnly, nil)
 	if ctx == nil {
