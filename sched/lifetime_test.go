@@ -6,9 +6,11 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -272,4 +274,41 @@ func TestReleasesThatStallWaitForAnIdleDevice(t *testing.T) {
 	assert.Equal(t, before, backend.Live().Allocations)
 	gate.Open()
 	gputest.Eventually(t, "it is freed", func() bool { return backend.Live().Allocations < before })
+}
+
+func TestAGraphDoesNotKeepTheOneThatWasQueuedBehindIt(t *testing.T) {
+	var hold atomic.Bool
+	entered, release := make(chan struct{}), make(chan struct{})
+	p, _ := gputest.Sim(t, sim.Intercept(func(c sim.Call) error {
+		if c.Name == "cuLaunchKernel" && hold.Swap(false) {
+			close(entered)
+			<-release
+		}
+		return nil
+	}))
+	s, data := newScheduler(t, p, sched.Replay(false)), new([1024]byte)
+	graphs := []*graph.Graph{graph.Group(emptyKernel()), graph.Group(emptyKernel()), graph.New().Then(emptyKernel()).Then(graph.Host("use", holding(data)))}
+	dropped := weak.Make(data)
+	for _, g := range graphs {
+		require.NoError(t, run(t, s, g))
+	}
+	hold.Store(true)
+	first := inBackground(func() error { return s.Run(t.Context(), graphs[0]) })
+	gputest.Receive(t, entered)
+	queued := []*sched.Run{s.Submit(t.Context(), graphs[1]), s.Submit(t.Context(), graphs[2])}
+	close(release)
+	awaitAll(t, queued)
+	require.NoError(t, gputest.Await(t, first))
+	graphs[2] = nil
+	clear(queued)
+	gputest.Eventually(t, "the last graph is collected", func() bool { runtime.GC(); return dropped.Value() == nil })
+	runtime.KeepAlive(graphs)
+}
+
+// holding returns a host function that keeps data reachable.
+func holding(data *[1024]byte) func(context.Context) error {
+	return func(context.Context) error {
+		data[0]++
+		return nil
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -40,7 +42,7 @@ func TestPrepareShortensTheWarmUpOfFunctions(t *testing.T) {
 		x := gputest.Zeros(t, d, 1)
 		for reason, task := range map[string]*graph.Task{
 			"captured in its next run": replayable(func(on *gpu.Stream) error { return addOn(on, x, 1) }, x),
-			"must run once":            late(func() *graph.Task { return add(x, 1) }, x),
+			"must run, to show":            late(func() *graph.Task { return add(x, 1) }, x),
 		} {
 			g, before := graph.New().Add(add(x, 1), task), gputest.Read(t, x)[0]
 			require.NoError(t, s.Prepare(t.Context(), g))
@@ -156,7 +158,7 @@ func TestPrepareDoesNotSettleForALateTaskThatHadNoWork(t *testing.T) {
 		g := graph.New().Add(add(x, 1), late(func() *graph.Task { return add(x.Slice(0, n), 1) }, x))
 		require.NoError(t, s.Prepare(t.Context(), g))
 		require.NoError(t, run(t, s, g))
-		s.AwaitBuilds()
+		require.NoError(t, s.Prepare(t.Context(), g))
 		n = 1
 		runUntilReplayed(t, s, g)
 		assert.Equal(t, 1, replaysIn(t, s, g))
@@ -195,4 +197,19 @@ func TestAPlanSaysWhyABuiltGraphIsNotUsed(t *testing.T) {
 
 	require.NoError(t, s.Close())
 	assert.Equal(t, "the scheduler is closed", must(s.Plan(g)).Segments()[0].Reason)
+}
+
+func TestABuildIsDelayedForFiveSecondsInAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := gputest.Sim(t)
+		s, g := newScheduler(t, p), chain(300, emptyKernel)
+		s.Submit(t.Context(), graph.Group(spin("long", 12*time.Second)))
+		time.Sleep(time.Second)
+		start := time.Now()
+		for replayed(t, s, g) == 0 {
+			require.NoError(t, run(t, s, g))
+			time.Sleep(250 * time.Millisecond)
+		}
+		assert.InDelta(t, 5.75, time.Since(start).Seconds(), 0.5, "with the first three runs")
+	})
 }

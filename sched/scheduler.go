@@ -95,8 +95,11 @@ func (c client) DeviceLost(d *core.Device) { c.failRunsOn(d) }
 // or one derived from it, while a run from before the Shutdown may be waiting for that work. The result of
 // context.WithoutCancel does not count as the task's context.
 //
-// Shutdown also waits until each [Pipeline.Map] has sent its last result, so keep receiving. It knows nothing of a
-// [Batcher], whose batches are new work, so let the batcher's callers finish first.
+// Shutdown also waits until each [Pipeline.Map] has sent its last result, so keep receiving. A Map that feeds another
+// has no receiver then, so close its input and wait for the results first. Likewise, let the callers of a [Batcher] finish
+// first, since its batches are new work.
+//
+// A task must not wait for Shutdown. If it passes its own context, it gets [ErrDeadlock].
 func (s *Scheduler) Shutdown(ctx context.Context) error {
 	switch {
 	case s == nil:

@@ -119,12 +119,30 @@ func TestCancelLeavesAFailedRunItsError(t *testing.T) {
 }
 
 func TestShutdownWaitsForASlowReceiverOfMap(t *testing.T) {
+	checkSlowReceiver(t, func(t *testing.T, _ *sched.Scheduler, start func(context.Context)) { start(t.Context()) })
+}
+
+func TestShutdownWaitsForAMapThatOutlivesItsTask(t *testing.T) {
+	checkSlowReceiver(t, func(t *testing.T, s *sched.Scheduler, start func(context.Context)) {
+		require.NoError(t, run(t, s, graph.Group(graph.Host("start", func(ctx context.Context) error {
+			ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+			t.Cleanup(cancel)
+			start(ctx)
+			return nil
+		}))))
+	})
+}
+
+// checkSlowReceiver has caller start a Map.
+func checkSlowReceiver(t *testing.T, caller func(*testing.T, *sched.Scheduler, func(context.Context))) {
 	synctest.Test(t, func(t *testing.T) {
 		p, _ := gputest.Sim(t)
 		s, in := newScheduler(t, p), make(chan int)
-		out := must(sched.NewPipeline(s, 2, func(slot *sched.Slot[int, int]) (*graph.Graph, error) {
+		pipeline := must(sched.NewPipeline(s, 2, func(slot *sched.Slot[int, int]) (*graph.Graph, error) {
 			return graph.Group(do("echo", func() { slot.Out = slot.In })), nil
-		})).Map(t.Context(), in, sched.InOrder())
+		}))
+		var out <-chan sched.Result[int, int]
+		caller(t, s, func(ctx context.Context) { out = pipeline.Map(ctx, in, sched.InOrder()) })
 		for i := range 4 { // twice what the channel of results holds
 			in <- i
 		}

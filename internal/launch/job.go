@@ -310,6 +310,7 @@ func (j *Job) Settle() (last bool) { return j.pending.Add(-1) == 0 }
 
 // Finish gives back the job's streams, once its work has ended.
 func (j *Job) Finish() {
+	j.behind = nil // or it would keep that job's graph alive
 	if j.blocking > 0 {
 		j.device.device.ReleaseBlockingRecords(j.blocking)
 	}

@@ -138,7 +138,10 @@ func (c *Cache) shouldDelay(took func(segment int) time.Duration) bool {
 
 // startBuild makes the version that follows the current one, in the background, unless that still has closures to capture.
 func (c *Cache) startBuild() {
-	b := &builder{cache: c, manager: c.manager, provisional: c.runs == 0 && c.first.Lates > 0}
+	b := &builder{cache: c, manager: c.manager, provisional: c.lacksExamples()}
+	if !c.delayed.IsZero() { // so that both kinds of delay add up to maxDelay
+		b.sleeps.Store(int64(time.Since(c.delayed) / longKernel))
+	}
 	if v := c.current; v.captures != nil {
 		switch c.checkCaptures(v) {
 		case capturesPending:
@@ -180,7 +183,7 @@ func (c *Cache) Prepare(ctx context.Context) error {
 	}
 	v := c.BeginRun()
 	c.dueAt = 0
-	if v.final || v.provisional && c.runs == 0 {
+	if v.final || v.provisional && c.lacksExamples() {
 		return nil
 	}
 	if c.startBuild(); c.building == nil {

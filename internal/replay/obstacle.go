@@ -106,7 +106,7 @@ func (c *Cache) Explain(v *Version, segment int32) string {
 	case v.captures != nil:
 		return "the graph's Replayable closures are captured in its next run"
 	case v.provisional:
-		return "the graph must run once, to show what its Late tasks choose"
+		return "the graph must run, to show what its Late tasks choose"
 	}
 	return "the graph is built in the background once three runs have succeeded, or by Prepare"
 }
