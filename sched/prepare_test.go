@@ -42,7 +42,7 @@ func TestPrepareShortensTheWarmUpOfFunctions(t *testing.T) {
 		x := gputest.Zeros(t, d, 1)
 		for reason, task := range map[string]*graph.Task{
 			"captured in its next run": replayable(func(on *gpu.Stream) error { return addOn(on, x, 1) }, x),
-			"must run, to show":            late(func() *graph.Task { return add(x, 1) }, x),
+			"must run, to show":        late(func() *graph.Task { return add(x, 1) }, x),
 		} {
 			g, before := graph.New().Add(add(x, 1), task), gputest.Read(t, x)[0]
 			require.NoError(t, s.Prepare(t.Context(), g))
