@@ -16,7 +16,11 @@ type Stream core.Stream
 // StreamOption configures a stream.
 type StreamOption func(*streamConfig)
 
-type streamConfig struct{ core.StreamOptions }
+// streamConfig's exported fields count as released API, since StreamOption's signature leads to them.
+type streamConfig struct {
+	core.StreamOptions
+	Lent bool // the released name of RuntimeOwned
+}
 
 // StreamName names the stream in errors, and in profilers where NVTX is installed.
 func StreamName(name string) StreamOption { return func(c *streamConfig) { c.Name = name } }
@@ -41,6 +45,7 @@ func (d *Device) NewStream(opts ...StreamOption) (*Stream, error) {
 	for _, opt := range opts {
 		opt(&c)
 	}
+	c.RuntimeOwned = c.Lent
 	if c.Priority != 0 {
 		least, greatest, err := d.StreamPriorityRange()
 		if err != nil {
