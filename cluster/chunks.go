@@ -3,55 +3,138 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const chunksPerPull = 16
+// Objects have the layout of JetStream's object store, and any of its clients can read them. But they are written and read
+// here, a window at a time. The store's Put sends a whole object without waiting for the server. Its Get leaks a goroutine
+// and the chunks when it loses the reply to its subscription, and waits for ever when no chunk is left.
 
-// errDamaged marks an object that does not match its digest, which makes the caller send the job again. A Put that
-// succeeds can leave one: while the bucket has no leader nats.go resends chunks, from a buffer that it has refilled.
+const (
+	maxChunk = 128 << 10
+	// windowTimeout is how long one window of an object may take.
+	windowTimeout = 5 * time.Second
+)
+
+// errDamaged marks an object that does not match its digest, which makes the caller send the job again. The store's Put,
+// which older releases use, can leave one: while the bucket has no leader it resends chunks from a buffer that it has refilled.
 var errDamaged = errors.New("damaged")
 
-// readChunks fills body with an object of that size. It stands in for the store's Get, which leaks a goroutine and
-// the chunks when it loses the reply to its subscription, and waits for ever when no chunk is left.
-func (q *queue) readChunks(ctx context.Context, object *jetstream.ObjectInfo, body []byte) error {
+func (q *queue) objectStream() string { return "OBJ_" + q.bucket() }
+
+func (q *queue) chunkSubject(object *jetstream.ObjectInfo) string {
+	return "$O." + q.bucket() + ".C." + object.NUID
+}
+
+// writeObject stores body under a name that is new. When stop ends it gives up, and ctx then serves to remove the chunks.
+func (q *queue) writeObject(ctx, stop context.Context, name string, body []byte) error {
+	digest := sha256.New()
+	digest.Write(body)
+	size := min(maxChunk, int(q.nc.MaxPayload())/2)
+	object := &jetstream.ObjectInfo{
+		ObjectMeta: jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(size)}},
+		Bucket:     q.bucket(), NUID: rand.Text(), Size: uint64(len(body)), Chunks: uint32((len(body) + size - 1) / size),
+		Digest: jetstream.GetObjectDigestValue(digest),
+	}
+	err := q.writeChunks(ctx, stop, object, body)
+	ctx, cancel := context.WithTimeout(ctx, windowTimeout)
+	defer cancel()
+	if err == nil {
+		description, _ := json.Marshal(object) // its fields cannot fail
+		_, err = q.js.PublishMsg(ctx, &nats.Msg{
+			Subject: "$O." + q.bucket() + ".M." + base64.URLEncoding.EncodeToString([]byte(name)),
+			Header:  nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}, Data: description,
+		})
+		return err // the chunks stay, since the object may have been stored all the same
+	}
+	if stream, err := q.js.Stream(ctx, q.objectStream()); err == nil {
+		_ = stream.Purge(ctx, jetstream.WithPurgeSubject(q.chunkSubject(object))) // else MaxAge takes them
+	}
+	return err
+}
+
+// writeChunks keeps at most a window unacknowledged. Even if it fails, it waits for the chunks that it has sent.
+func (q *queue) writeChunks(ctx, stop context.Context, object *jetstream.ObjectInfo, body []byte) error {
+	js, err := jetstream.New(q.nc, jetstream.WithPublishAsyncTimeout(windowTimeout))
+	if err != nil {
+		return err
+	}
+	defer js.CleanupPublisher()
+	var sent []jetstream.PubAckFuture
+	awaitOldest := func() (err error) {
+		select {
+		case <-sent[0].Ok():
+		case err = <-sent[0].Err():
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		sent = sent[1:]
+		return err
+	}
+	size := int(object.Opts.ChunkSize)
+	for chunk := range slices.Chunk(body, size) {
+		if len(sent) == window/size {
+			err = awaitOldest()
+		}
+		if stop.Err() != nil {
+			err = permanent{stop.Err()}
+		}
+		if err != nil {
+			break
+		}
+		var ack jetstream.PubAckFuture
+		// A chunk that was sent again would be out of order.
+		if ack, err = js.PublishAsync(q.chunkSubject(object), chunk, jetstream.WithRetryAttempts(0)); err != nil {
+			break
+		}
+		sent = append(sent, ack)
+	}
+	for len(sent) > 0 {
+		err = cmp.Or(err, awaitOldest())
+	}
+	return err
+}
+
+// readObject fills body with an object of that size.
+func (q *queue) readObject(ctx context.Context, object *jetstream.ObjectInfo, body []byte) error {
 	if !token.MatchString(object.NUID) {
 		return errDamaged
 	}
-	stream := "OBJ_" + q.bucket()
-	consumer, err := q.js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
-		FilterSubject: "$O." + q.bucket() + ".C." + object.NUID,
-		AckPolicy:     jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: patience,
+	creating, cancel := context.WithTimeout(ctx, windowTimeout)
+	defer cancel()
+	consumer, err := q.js.CreateConsumer(creating, q.objectStream(), jetstream.ConsumerConfig{
+		FilterSubject: q.chunkSubject(object), AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: patience,
 	})
 	if err != nil {
 		return err
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		// Even if ctx has ended, since a stream has only so many consumers. If this fails, the consumer expires.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 		defer cancel()
-		_ = q.js.DeleteConsumer(ctx, stream, consumer.CachedInfo().Name) // else it expires
+		_ = q.js.DeleteConsumer(ctx, q.objectStream(), consumer.CachedInfo().Name)
 	}()
 
-	digest, size := sha256.New(), 0
-	for left := consumer.CachedInfo().NumPending; left > 0 && size <= len(body); {
-		want := min(left, chunksPerPull)
-		batch, err := consumer.Fetch(int(want), jetstream.FetchContext(ctx))
-		if err != nil {
-			return err
-		}
-		left -= want
-		for chunk := range batch.Messages() {
+	digest, size, left := sha256.New(), 0, int(consumer.CachedInfo().NumPending)
+	for chunks := (puller{nc: q.nc, consumer: consumer, stop: ctx, flowing: true}); left > 0 && size <= len(body); {
+		before, limited := left, chunks.flowing
+		err := chunks.pull(ctx, left, windowTimeout, func(chunk jetstream.Msg) {
 			copy(body[min(size, len(body)):], chunk.Data())
 			digest.Write(chunk.Data())
-			size += len(chunk.Data())
-			want--
-		}
-		if want > 0 {
-			return cmp.Or(batch.Error(), fmt.Errorf("chunks of the object %s did not arrive", object.Name))
+			size, left = size+len(chunk.Data()), left-1
+		})
+		if err != nil || left == before && !limited {
+			return cmp.Or(err, fmt.Errorf("chunks of the object %s did not arrive", object.Name))
 		}
 	}
 	if size != len(body) || jetstream.GetObjectDigestValue(digest) != object.Digest {

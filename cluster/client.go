@@ -131,7 +131,9 @@ func (p *pending) settle(result message, err error) {
 func newCaller(ctx context.Context, q *queue) (_ *caller, err error) {
 	c := &caller{queue: q, id: rand.Text(), places: make(chan struct{}, q.inFlight), pending: map[jobID]*pending{}}
 	err = q.retry(ctx, func(ctx context.Context) (err error) {
-		c.inbox, err = c.declareInbox(ctx)
+		if c.inbox, err = c.declareInbox(ctx); hasCode(err, codeConsumerLimit) {
+			return permanent{fmt.Errorf("%q has as many clients as the server allows, so close some or share one: %w", q.name, err)}
+		}
 		return err
 	})
 	if err != nil {

@@ -31,7 +31,7 @@ var (
 // Option configures [Serve] or [NewClient]. Each ignores the options that are only for the other, so one list can
 // serve both.
 //
-// [Replicas], [Lease] and [MaxAge] belong to the name, and are fixed by whoever uses it first. Later workers and
+// [Replicas], [Lease], [MaxAge] and [Storage] belong to the name, and are fixed by whoever uses it first. Later workers and
 // clients may leave them out, and are refused if they ask for another value.
 type Option func(*config) error
 
@@ -45,16 +45,21 @@ type config struct {
 type settings struct {
 	replicas      int
 	lease, maxAge time.Duration
+	storage       int64 // zero for no limit
 }
 
 var defaults = settings{replicas: 1, lease: 15 * time.Second, maxAge: 24 * time.Hour}
 
 func (s settings) or(other settings) settings {
-	return settings{cmp.Or(s.replicas, other.replicas), cmp.Or(s.lease, other.lease), cmp.Or(s.maxAge, other.maxAge)}
+	return settings{cmp.Or(s.replicas, other.replicas), cmp.Or(s.lease, other.lease), cmp.Or(s.maxAge, other.maxAge), cmp.Or(s.storage, other.storage)}
 }
 
 func (s settings) String() string {
-	return fmt.Sprintf("Replicas(%d), Lease(%v), MaxAge(%v)", s.replicas, s.lease, s.maxAge)
+	text := fmt.Sprintf("Replicas(%d), Lease(%v), MaxAge(%v)", s.replicas, s.lease, s.maxAge)
+	if s.storage > 0 {
+		text += fmt.Sprintf(", Storage(%d)", s.storage)
+	}
+	return text
 }
 
 func configure(opts []Option) (config, error) {
@@ -95,6 +100,13 @@ func Lease(d time.Duration) Option {
 // default is 24 hours. It is also the latest deadline of a job.
 func MaxAge(d time.Duration) Option {
 	return func(c *config) error { return set(&c.maxAge, "MaxAge", d, time.Second, 365*24*time.Hour) }
+}
+
+// Storage sets the most bytes that the servers keep in each of the name's three streams: its jobs, its results, and the
+// payloads that are too large for a message. It is from 1 MiB to 1 PiB. By default there is no limit, but some accounts
+// require one. A full stream drops nothing: a job or a result waits for room, for about 30 seconds.
+func Storage(bytes int64) Option {
+	return func(c *config) error { return set(&c.storage, "Storage", bytes, 1<<20, 1<<50) }
 }
 
 // Tries sets, for a worker, how often a job may start without giving a result, from 1 to 100. The default is 4.

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	resultsPerPull = 32 // few enough that large ones do not make a slow consumer of the connection
+	resultsPerPull = 256
 	// maxSilence is how many audits, a lease apart, a last try may go unheard of before it counts as dead.
 	maxSilence = 3
 )
@@ -33,21 +33,16 @@ func (c *caller) repairInbox(ctx context.Context) error {
 
 // receive hands results to their calls until the client closes.
 func (c *caller) receive() {
-	for c.open.Err() == nil {
-		ctx, cancel := context.WithTimeout(c.open, requestTimeout)
-		batch, err := c.inbox.Fetch(resultsPerPull, jetstream.FetchContext(ctx))
-		if err == nil {
-			for msg := range batch.Messages() {
-				c.deliver(msg)
-			}
-			err = batch.Error()
-		}
-		cancel()
+	for results := (puller{nc: c.nc, consumer: c.inbox, stop: c.open}); c.open.Err() == nil; {
+		err := results.pull(c.open, resultsPerPull, requestTimeout, c.deliver)
 		if err == nil {
 			continue
 		}
 		pause(c.open, retryPause)
-		if err := c.retry(c.open, c.repairInbox); isPermanent(err) || errors.Is(err, nats.ErrConnectionClosed) {
+		if !isPermanent(err) {
+			err = c.retry(c.open, c.repairInbox)
+		}
+		if isPermanent(err) || errors.Is(err, nats.ErrConnectionClosed) {
 			c.mu.Lock()
 			for _, p := range c.pending {
 				p.settle(message{}, fmt.Errorf("waiting for the result: %w", err))

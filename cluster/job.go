@@ -23,6 +23,8 @@ type job[I, O any] struct {
 	input    message
 	repeated bool // it has been delivered before
 	lastTry  atomic.Bool
+	// unusedTry is the number of this try from when it counts until the pipeline gets the item, and else zero.
+	unusedTry int
 }
 
 // handle reports whether the job is settled: its result is stored, or nobody wants one. If not, it must go back.
@@ -48,6 +50,7 @@ func (j *job[I, O]) handle() (settled bool) {
 		}
 		result = encodeFailure(err)
 	}
+	j.unusedTry = 0 // a job whose result cannot be stored must not come round for ever
 
 	// A worker that is stopping does not wait for ever for a server that is away.
 	ctx, cancel := withGrace(base, j.pulling, j.grace())
@@ -84,8 +87,7 @@ func (j *job[I, O]) run(wanted context.Context, abandon context.CancelCauseFunc)
 	if j.input, err = parseMessage(j.id, j.msg.Headers(), j.msg.Data()); err != nil {
 		return message{}, err
 	}
-	meta, err := j.msg.Metadata()
-	j.repeated = err != nil || meta.NumDelivered > 1
+	j.repeated = firstTry(j.msg) == 0
 	j.lastTry.Store(j.tries == 1 && !j.repeated)
 	if j.callerGone(wanted) {
 		abandon(errCallerGone)
@@ -111,6 +113,7 @@ func (j *job[I, O]) run(wanted context.Context, abandon context.CancelCauseFunc)
 	if err != nil {
 		return message{}, fmt.Errorf("the input: %w", err)
 	}
+	j.unusedTry = 0
 	out, err := j.runItem(ctx, in)
 	if err != nil {
 		return message{}, err
@@ -136,7 +139,8 @@ func (j *job[I, O]) prepare(ctx context.Context, fn func(context.Context) error)
 // awaitTurn waits until the job may run, and counts the try.
 //
 // JetStream's count of deliveries is no count of tries: it includes those that an outage swallowed, and those that
-// were handed back unstarted. So each start after the first delivery is written down.
+// were handed back unstarted. So each start after the first delivery is written down, and so is a first delivery that did
+// not start.
 func (j *job[I, O]) awaitTurn(ctx context.Context) (end func(), err error) {
 	try, weight := 1, int64(1)
 	subject := j.subject(kindTries, j.id)
@@ -151,8 +155,9 @@ func (j *job[I, O]) awaitTurn(ctx context.Context) (end func(), err error) {
 				return nil
 			}
 			if err == nil {
-				n, _ := strconv.ParseUint(string(last.Data), 10, 16)
-				try = max(try, int(n)+1)
+				if n, err := strconv.ParseUint(string(last.Data), 10, 16); err == nil {
+					try = int(n) + 1
+				}
 			}
 			return err
 		})
@@ -161,7 +166,7 @@ func (j *job[I, O]) awaitTurn(ctx context.Context) (end func(), err error) {
 			return nil, err
 		case try > j.tries:
 			return nil, fmt.Errorf("%w: the job lost its worker on each of %d tries", ErrSetAside, try-1)
-		case try == j.tries:
+		case try == j.tries && try > 1:
 			weight = int64(j.pipeline.Slots())
 		}
 	}
@@ -169,10 +174,8 @@ func (j *job[I, O]) awaitTurn(ctx context.Context) (end func(), err error) {
 		return nil, err
 	}
 	if err = j.healthy.Err(); err == nil && j.repeated {
-		err = persist(func(ctx context.Context) error {
-			_, err := j.js.Publish(ctx, subject, []byte(strconv.Itoa(try)))
-			return err
-		})
+		j.unusedTry = try
+		err = persist(func(ctx context.Context) error { return j.writeTries(ctx, j.id, try) })
 	}
 	if err != nil {
 		j.turns.Release(weight)

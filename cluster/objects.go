@@ -1,12 +1,10 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -14,50 +12,38 @@ import (
 
 const (
 	headerRoom = 1024 // of a server's limit for a message, what is kept for the headers
-	maxChunk   = 128 << 10
-	maxMisread = 3 // of an object, before the fault is taken to be in it and not in a replica that lags
+	maxMisread = 3    // of an object, before the fault is taken to be in it and not in a replica that lags
 )
 
-// transferTimeout is the time for a first attempt to move an object: 16 MiB a second, and some to spare.
-func transferTimeout(size int) time.Duration {
-	return 5*time.Second + time.Duration(size>>24)*time.Second
-}
+// transferTimeout is the time for an attempt to move an object. Each of its windows has a timeout of its own.
+const transferTimeout = time.Hour
 
 // stow puts a body that is too large for a message in the object store. Even if that fails, m.object is then for
 // the caller to discard. When stop ends the upload is given up, and what is left of ctx serves to remove its chunks.
 func (q *queue) stow(ctx, stop context.Context, id jobID, m *message) error {
-	limit := int(q.nc.MaxPayload())
-	if len(m.body) <= max(limit-headerRoom, 0) {
+	if len(m.body) <= min(max(int(q.nc.MaxPayload())-headerRoom, 0), window) {
 		return nil
 	}
-	err := q.retryWithin(ctx, transferTimeout(len(m.body)), func(ctx context.Context) error {
+	if err := q.link.uploads.Acquire(stop, 1); err != nil {
+		return err
+	}
+	defer q.link.uploads.Release(1)
+	err := q.retryWithin(ctx, transferTimeout, func(ctx context.Context) error {
 		if m.object != "" {
+			ctx, cancel := context.WithTimeout(ctx, windowTimeout)
+			defer cancel()
 			if err := q.objects.Delete(ctx, m.object); err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
 				return err
 			}
 		}
 		// No two uploads share a name, or a late message of one that failed could replace the other.
 		m.object = id.String() + "." + rand.Text()
-		meta := jetstream.ObjectMeta{Name: m.object, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(maxChunk, limit/2))}}
-		_, err := q.objects.Put(ctx, meta, stoppable{stop, bytes.NewReader(m.body)})
-		return err
+		return q.writeObject(ctx, stop, m.object, m.body)
 	})
 	if err != nil {
 		return fmt.Errorf("storing %d bytes: %w", len(m.body), err)
 	}
 	return nil
-}
-
-type stoppable struct {
-	stop context.Context
-	from io.Reader
-}
-
-func (s stoppable) Read(p []byte) (int, error) {
-	if err := s.stop.Err(); err != nil {
-		return 0, permanent{err}
-	}
-	return s.from.Read(p)
 }
 
 // load checks the size of a message's body, and reads it from the object store if it is there.
@@ -85,10 +71,14 @@ func (q *queue) load(ctx context.Context, m *message) error {
 	if err := checkSize(info.Size, limit); err != nil {
 		return err
 	}
+	if err := q.link.downloads.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer q.link.downloads.Release(1)
 	m.body = make([]byte, info.Size)
 	misread := 0
-	return q.retryWithin(ctx, transferTimeout(len(m.body)), func(ctx context.Context) error {
-		err := q.readChunks(ctx, info, m.body)
+	return q.retryWithin(ctx, transferTimeout, func(ctx context.Context) error {
+		err := q.readObject(ctx, info, m.body)
 		if errors.Is(err, errDamaged) {
 			if misread++; misread == maxMisread {
 				return permanent{fmt.Errorf("%w: its object %s is %w", ErrMalformed, m.object, err)}

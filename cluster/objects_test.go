@@ -35,8 +35,8 @@ func bucketStream(t *testing.T, nc *nats.Conn) jetstream.Stream {
 	return s
 }
 
-// interruptUpload leaves nobody to take the chunks of the upload that begin starts, as an election does, until all
-// of them have been sent once.
+// interruptUpload leaves nobody to take the chunks of the upload that begin starts, as an election does, until a
+// first attempt has failed.
 func interruptUpload(t *testing.T, nc *nats.Conn, begin func()) {
 	t.Helper()
 	whole := bucketStream(t, nc).CachedInfo().Config
@@ -44,9 +44,9 @@ func interruptUpload(t *testing.T, nc *nats.Conn, begin func()) {
 	deaf.Subjects = []string{objectInfos}
 	_, err := jetStream(t, nc).UpdateStream(t.Context(), deaf)
 	require.NoError(t, err)
-	nextInfo := subscribe(t, nc, objectInfos)
+	nextPurge := subscribe(t, nc, "$JS.API.STREAM.PURGE."+chunks[0])
 	begin()
-	nextInfo()
+	nextPurge()
 	_, err = jetStream(t, nc).UpdateStream(t.Context(), whole)
 	require.NoError(t, err)
 }

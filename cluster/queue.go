@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ type queue struct {
 	config
 	name          string
 	nc            *nats.Conn
+	link          *link
 	js            jetstream.JetStream
 	jobs, results jetstream.Stream
 	workers       jetstream.Consumer
@@ -42,7 +44,7 @@ func openQueue(ctx context.Context, nc *nats.Conn, name string, opts []Option) (
 	if err != nil {
 		return nil, err
 	}
-	q := &queue{config: c, name: name, nc: nc, js: js}
+	q := &queue{config: c, name: name, nc: nc, link: linkOf(nc), js: js}
 	err = q.retry(ctx, func(ctx context.Context) error {
 		_, err := js.AccountInfo(ctx)
 		if errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
@@ -51,12 +53,27 @@ func openQueue(ctx context.Context, nc *nats.Conn, name string, opts []Option) (
 		if err != nil {
 			return err
 		}
+		if err := checkVersion(nc.ConnectedServerVersion()); err != nil {
+			return permanent{err}
+		}
 		return q.declare(ctx)
 	})
+	if hasCode(err, codeSizeRequired) {
+		err = fmt.Errorf("the account needs a size for each stream, so give the option Storage: %w", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("opening %q: %w", name, err)
 	}
 	return q, nil
+}
+
+// checkVersion refuses a server that would drop the metadata of streams. It accepts a version that it cannot read.
+func checkVersion(version string) error {
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && cmp.Or(major-2, minor-10) < 0 {
+		return fmt.Errorf("the server is nats-server %s, and Braid needs 2.10 or later", version)
+	}
+	return nil
 }
 
 func (q *queue) subject(kind string, id jobID) string {
@@ -78,6 +95,7 @@ func (q *queue) declare(ctx context.Context) (err error) {
 		}
 		return q.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: name, Subjects: subjects, Retention: jetstream.WorkQueuePolicy, Replicas: s.replicas, MaxAge: s.maxAge,
+			MaxBytes: s.storage, Discard: jetstream.DiscardNew,
 			Metadata: map[string]string{"braid.lease": s.lease.String()},
 		})
 	}
@@ -89,7 +107,7 @@ func (q *queue) declare(ctx context.Context) (err error) {
 	if err != nil || lease < time.Second || found.MaxAge <= 0 {
 		return permanent{fmt.Errorf("the stream %s is not as Braid makes it: delete it, or use another name", found.Name)}
 	}
-	have := settings{found.Replicas, lease, found.MaxAge}
+	have := settings{found.Replicas, lease, found.MaxAge, max(found.MaxBytes, 0)}
 	if want := q.or(have); want != have {
 		return permanent{fmt.Errorf("it exists with %v, not %v: give all its workers and clients the same options", have, want)}
 	}
@@ -99,7 +117,7 @@ func (q *queue) declare(ctx context.Context) (err error) {
 		return err
 	}
 	if q.objects, err = q.js.ObjectStore(ctx, q.bucket()); errors.Is(err, jetstream.ErrBucketNotFound) {
-		q.objects, err = q.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: q.bucket(), TTL: q.maxAge, Replicas: q.replicas})
+		q.objects, err = q.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: q.bucket(), TTL: q.maxAge, Replicas: q.replicas, MaxBytes: q.storage})
 	}
 	if err != nil {
 		return err
@@ -130,8 +148,14 @@ func (q *queue) pullWait() time.Duration { return min(time.Second, q.lease/4) }
 
 // publish stores a message, whose body is inside it or already in the object store.
 func (q *queue) publish(ctx context.Context, subject string, m message, opts ...jetstream.PublishOpt) error {
+	msg := m.marshal(subject)
+	size := int64(len(msg.Data) + headerRoom)
+	if err := q.link.publishes.Acquire(ctx, size); err != nil {
+		return err
+	}
+	defer q.link.publishes.Release(size)
 	return q.retry(ctx, func(ctx context.Context) error {
-		_, err := q.js.PublishMsg(ctx, m.marshal(subject), opts...)
+		_, err := q.js.PublishMsg(ctx, msg, opts...)
 		return err
 	})
 }

@@ -30,7 +30,16 @@ const (
 	codeStreamOffline   jetstream.ErrorCode = 10118
 	codeConsumerOffline jetstream.ErrorCode = 10119
 	codeStillStoring    jetstream.ErrorCode = 10158
+	codeConsumerLimit   jetstream.ErrorCode = 10026 // each download has a consumer for a moment
 )
+
+// codeSizeRequired is JetStream's code for a stream with no size, in an account that requires one.
+const codeSizeRequired jetstream.ErrorCode = 10113
+
+func hasCode(err error, code jetstream.ErrorCode) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && api.ErrorCode == code
+}
 
 func isPermanent(err error) bool {
 	if _, marked := errors.AsType[permanent](err); marked || errors.Is(err, nats.ErrMaxPayload) {
@@ -41,7 +50,7 @@ func isPermanent(err error) bool {
 		return false
 	}
 	switch api.ErrorCode {
-	case codeStreamOffline, codeConsumerOffline, codeStillStoring, jetstream.JSErrCodeStreamNameInUse:
+	case codeStreamOffline, codeConsumerOffline, codeStillStoring, codeConsumerLimit, jetstream.JSErrCodeStreamNameInUse:
 		return false
 	}
 	return api.Code != http.StatusServiceUnavailable && api.Code != http.StatusNotFound && api.Code != http.StatusTooManyRequests

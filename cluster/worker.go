@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -42,6 +43,7 @@ func Serve[I, O any](ctx context.Context, nc *nats.Conn, name string, p *sched.P
 	w.pulling, stop = context.WithCancel(w.healthy)
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
+	w.puller = puller{nc: nc, consumer: q.workers, stop: w.pulling}
 
 	watching := make(chan struct{})
 	go func() {
@@ -68,6 +70,7 @@ func Serve[I, O any](ctx context.Context, nc *nats.Conn, name string, p *sched.P
 type worker[I, O any] struct {
 	*queue
 	pipeline *sched.Pipeline[I, O]
+	puller   puller
 	healthy  context.Context // ends when the worker can run nothing more
 	fail     context.CancelCauseFunc
 	pulling  context.Context     // ends then too, or when it drains
@@ -103,7 +106,7 @@ func (w *worker[I, O]) pull() {
 			<-w.taken
 		}
 		for _, msg := range unwanted { // only now, or the same request would get them again
-			_ = msg.Nak()
+			w.handBack(msg, firstTry(msg))
 		}
 	}()
 	switch {
@@ -116,23 +119,44 @@ func (w *worker[I, O]) pull() {
 		pause(w.pulling, retryPause)
 		return
 	}
-	batch, err := w.workers.Fetch(free, jetstream.FetchMaxWait(w.pullWait()))
-	if err == nil {
-		for msg := range batch.Messages() {
-			if w.pulling.Err() != nil {
-				unwanted = append(unwanted, msg)
-			} else if w.start(msg) {
-				free--
-			}
+	err := w.puller.pull(context.Background(), free, w.pullWait(), func(msg jetstream.Msg) {
+		if w.pulling.Err() != nil {
+			unwanted = append(unwanted, msg)
+		} else if w.start(msg) {
+			free--
 		}
-		err = batch.Error()
-	}
-	if err != nil {
+	})
+	if err != nil && !isPermanent(err) {
 		pause(w.pulling, retryPause)
-		if err := w.retry(w.pulling, w.repair); err != nil && w.pulling.Err() == nil && isPermanent(err) {
-			w.fail(err)
-		}
+		err = w.retry(w.pulling, w.repair)
 	}
+	if isPermanent(err) && w.pulling.Err() == nil {
+		w.fail(err)
+	}
+}
+
+// firstTry returns 1 for a job's first delivery, which counts as a try without being written down, and else 0.
+func firstTry(msg jetstream.Msg) int {
+	if meta, err := msg.Metadata(); err == nil && meta.NumDelivered == 1 {
+		return 1
+	}
+	return 0
+}
+
+// handBack returns a job to the queue. unused is the number of a try that has been counted and never started, or zero.
+// If either message is lost, that try still counts, or the job comes again when its lease runs out.
+func (w *worker[I, O]) handBack(msg jetstream.Msg, unused int) {
+	if id, ok := parseID(msg.Subject()); ok && unused > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+		defer cancel()
+		_ = w.writeTries(ctx, id, unused-1)
+	}
+	_ = msg.Nak()
+}
+
+func (w *worker[I, O]) writeTries(ctx context.Context, id jobID, tries int) error {
+	_, err := w.js.Publish(ctx, w.subject(kindTries, id), []byte(strconv.Itoa(tries)))
+	return err
 }
 
 // start reports whether the message now has a slot.
@@ -146,14 +170,13 @@ func (w *worker[I, O]) start(msg jetstream.Msg) bool {
 		return false // its lease ran out during an outage, and it is still running here
 	}
 	w.running.Go(func() {
-		j := &job[I, O]{worker: w, id: id, msg: msg}
+		j := &job[I, O]{worker: w, id: id, msg: msg, unusedTry: firstTry(msg)}
 		settled := j.handle()
 		w.held.Delete(id)
-		// If either is lost, the lease runs out and the job comes again.
 		if settled {
-			_ = msg.Ack()
+			_ = msg.Ack() // if it is lost, the lease runs out and the job comes again
 		} else {
-			_ = msg.Nak()
+			w.handBack(msg, j.unusedTry)
 		}
 		<-w.taken
 	})

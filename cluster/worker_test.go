@@ -146,3 +146,19 @@ func TestLastTryRunsAlone(t *testing.T) {
 	require.NoError(t, a.Err)
 	require.ErrorIs(t, b.Err, cluster.ErrSetAside)
 }
+
+func TestAJobThatIsHandedBackUnstartedKeepsItsTry(t *testing.T) {
+	nc, g := alone(t), newGate()
+	c := newClient[int, int](t, nc, cluster.Lease(time.Hour))
+	nextPull := subscribe(t, nc, "$JS.API.CONSUMER.MSG.NEXT."+jobs[0]+".workers")
+	w := serve(t, nc, 1, g.run, cluster.Tries(1))
+	nextPull()
+	w.drain() // its pull stays open for a second, and takes the job
+	result := start(t.Context(), c, 1)
+	require.NoError(t, receive(t, w.ended))
+	require.Empty(t, g.entered)
+	serve(t, nc, 1, double, cluster.Tries(1))
+	requireDoubled(t, result)
+	awaitEmpty(t, nc)
+	require.Zero(t, stored(t, nc, [2]string{results[0], "braid.test.tries.>"}))
+}
