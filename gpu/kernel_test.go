@@ -171,3 +171,14 @@ func TestEveryFormOfCodeRunsOnCUDA(t *testing.T) {
 	}
 	require.ErrorContains(t, s.Launch(&gpu.Kernel{Name: "add", Image: cubin}, gputest.One, x), "its code takes 3 arguments, and 1 were given")
 }
+
+func TestACopyOfLoadedCodeIsReadOnlyOnce(t *testing.T) {
+	p, _ := gputest.Sim(t)
+	d := p.Devices()[0]
+	cost := func(k *gpu.Kernel) float64 {
+		return testing.AllocsPerRun(10, func() { require.NoError(t, d.Preload(k)) })
+	}
+	again := *gputest.Add
+	again.Image = slices.Clone(again.Image)
+	assert.InDelta(t, cost(gputest.Add), cost(&again), 0.5, "reading an image copies it")
+}

@@ -72,6 +72,8 @@ type module struct {
 type function struct {
 	driver.Function
 	key functionKey // under which it was first asked for
+	// alias is the last other key that it was asked for under, from another copy of the image. The cache's lock guards it.
+	alias functionKey
 
 	sharedMu sync.Mutex // held while shared is raised
 	shared   atomic.Int64
@@ -106,15 +108,17 @@ func (d *Device) load(k *Kernel) (*function, error) {
 	}
 	m := c.openModule(k)
 	defer c.closeModule(m)
-	f, isNew, err := m.function(d, k, key)
+	f, err := m.function(d, k, key)
 	if err != nil {
 		return nil, fmt.Errorf("kernel %q: %w", k.Name, err)
 	}
-	if isNew {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.functions[key] = f
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if key != f.key { // only one alias is kept, since each keeps a copy of the image alive
+		delete(c.functions, f.alias)
+		f.alias = key
 	}
+	c.functions[key] = f
 	return f, nil
 }
 
@@ -148,16 +152,16 @@ func (c *kernelCache) closeModule(m *module) {
 }
 
 // function remembers no failure, so that a passing one does not stick.
-func (m *module) function(d *Device, k *Kernel, key functionKey) (f *function, isNew bool, err error) {
+func (m *module) function(d *Device, k *Kernel, key functionKey) (f *function, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if f := m.functions[k.Name]; f != nil {
-		return f, false, nil
+		return f, nil
 	}
 	code := driver.Code{Name: k.Name, Source: k.Source, Image: k.Image}
 	if m.handle == 0 {
 		if code, err = d.compile(code); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 	}
 	f = &function{key: key}
@@ -171,10 +175,10 @@ func (m *module) function(d *Device, k *Kernel, key functionKey) (f *function, i
 		return err
 	})
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	m.functions[k.Name] = f
-	return f, true, nil
+	return f, nil
 }
 
 // compile bounds the threads that are in the compiler at once.
