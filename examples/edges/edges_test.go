@@ -123,12 +123,10 @@ func TestEveryKindOfFileGetsItsEdgeDrawn(t *testing.T) {
 }
 
 func TestOddShapes(t *testing.T) {
-	// An Exif segment whose only tag says that the camera was turned a quarter.
-	exif := []byte("\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00")
 	o := edges(t.Context(), t, gpu.Auto(), folder(t, map[string][]byte{
 		"dot.png":    asPNG(t, image.NewGray(image.Rect(0, 0, 1, 1))),
 		"thread.png": asPNG(t, image.NewGray(image.Rect(0, 0, 1, 5000))),
-		"turned.jpg": slices.Insert(asJPEG(t, image.NewGray(small)), 2, exif...),
+		"turned.jpg": withOrientation(asJPEG(t, image.NewGray(small)), 6),
 		"notes.txt":  []byte("not a picture"),
 	}), true)
 	require.NoError(t, o.err)

@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	imagedraw "image/draw"
+	_ "image/gif" // files are decoded by their contents, whatever their names say
+	_ "image/jpeg"
 	"image/png"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/disintegration/imaging"
+	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/tiff"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/braid/braid/gpu"
@@ -100,19 +102,20 @@ func (p *picture) load(ctx context.Context, d *gpu.Device, room *semaphore.Weigh
 		return err
 	}
 	defer file.Close()
-	img, err := imaging.Decode(bufio.NewReader(cancellable{ctx, file}), imaging.AutoOrientation(true))
+	img, format, err := image.Decode(bufio.NewReader(cancellable{ctx, file}))
 	if err != nil {
 		return err
 	}
-	width, height := img.Bounds().Dx(), img.Bounds().Dy()
+	turn := readOrientation(io.NewSectionReader(file, 0, maxFileBytes), format)
+	size := turn.size(img.Bounds().Size())
+	width, height := size.X, size.Y
 	if int64(width*height) != pixels {
 		return errors.New("the file changed while it was being read")
 	}
 	if p.rgba, err = gpu.AllocHost[uint8](d, 4*width*height); err != nil {
 		return err
 	}
-	dst := &image.RGBA{Pix: p.rgba.Data(), Stride: 4 * width, Rect: image.Rect(0, 0, width, height)}
-	imagedraw.Draw(dst, dst.Rect, img, img.Bounds().Min, imagedraw.Src)
+	turn.draw(&image.RGBA{Pix: p.rgba.Data(), Stride: 4 * width, Rect: image.Rectangle{Max: size}}, img)
 
 	longest := max(width, height, side)
 	shrink := func(n int) int32 { return int32(max((n*side+longest/2)/longest, 1)) }
