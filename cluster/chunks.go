@@ -126,14 +126,14 @@ func (q *queue) readObject(ctx context.Context, object *jetstream.ObjectInfo, bo
 	}()
 
 	digest, size, left := sha256.New(), 0, int(consumer.CachedInfo().NumPending)
-	for chunks := (puller{nc: q.nc, consumer: consumer, stop: ctx, flowing: true}); left > 0 && size <= len(body); {
-		before, limited := left, chunks.flowing
-		err := chunks.pull(ctx, left, windowTimeout, func(chunk jetstream.Msg) {
-			copy(body[min(size, len(body)):], chunk.Data())
-			digest.Write(chunk.Data())
-			size, left = size+len(chunk.Data()), left-1
+	for left > 0 && size <= len(body) {
+		before := left
+		err := q.pull(ctx, consumer, left, windowTimeout, func(chunk *nats.Msg) {
+			copy(body[min(size, len(body)):], chunk.Data)
+			digest.Write(chunk.Data)
+			size, left = size+len(chunk.Data), left-1
 		})
-		if err != nil || left == before && !limited {
+		if err != nil || left == before {
 			return cmp.Or(err, fmt.Errorf("chunks of the object %s did not arrive", object.Name))
 		}
 	}

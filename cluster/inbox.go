@@ -33,8 +33,8 @@ func (c *caller) repairInbox(ctx context.Context) error {
 
 // receive hands results to their calls until the client closes.
 func (c *caller) receive() {
-	for results := (puller{nc: c.nc, consumer: c.inbox, stop: c.open}); c.open.Err() == nil; {
-		err := results.pull(c.open, resultsPerPull, requestTimeout, c.deliver)
+	for c.open.Err() == nil {
+		err := c.pull(c.open, c.inbox, resultsPerPull, requestTimeout, c.deliver)
 		if err == nil {
 			continue
 		}
@@ -53,9 +53,9 @@ func (c *caller) receive() {
 }
 
 // deliver gives a job's first result to its call, and drops any other.
-func (c *caller) deliver(msg jetstream.Msg) {
-	id, _ := parseID(msg.Subject())
-	result, err := parseMessage(id, msg.Headers(), msg.Data())
+func (c *caller) deliver(msg *nats.Msg) {
+	id, _ := parseID(msg.Subject)
+	result, err := parseMessage(id, msg.Header, msg.Data)
 	if err != nil {
 		err = fmt.Errorf("the result: %w", err)
 	}

@@ -19,7 +19,7 @@ var errCallerGone = errors.New("the job's caller has gone")
 type job[I, O any] struct {
 	*worker[I, O]
 	id       jobID
-	msg      jetstream.Msg
+	msg      *nats.Msg
 	input    message
 	repeated bool // it has been delivered before
 	lastTry  atomic.Bool
@@ -84,7 +84,7 @@ var errHandBack = errors.New("handed back")
 
 // run returns the job's encoded output.
 func (j *job[I, O]) run(wanted context.Context, abandon context.CancelCauseFunc) (_ message, err error) {
-	if j.input, err = parseMessage(j.id, j.msg.Headers(), j.msg.Data()); err != nil {
+	if j.input, err = parseMessage(j.id, j.msg.Header, j.msg.Data); err != nil {
 		return message{}, err
 	}
 	j.repeated = firstTry(j.msg) == 0

@@ -5,12 +5,14 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid/braid/cluster"
+	"github.com/braid/braid/cluster/internal/embedded"
 	"github.com/braid/braid/sched"
 )
 
@@ -70,4 +72,25 @@ func TestAMessageOfMoreThanAWindowIsReceived(t *testing.T) {
 	got, err := store.GetBytes(t.Context(), next().Header.Get("Braid-Object"))
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(large, got))
+}
+
+// A consumer with replicas may end a pull before it sends that pull's messages.
+func TestNoMessageOfAReplicatedConsumerIsLost(t *testing.T) {
+	t.Parallel()
+	servers, err := embedded.StartCluster(t.TempDir(), 3)
+	require.NoError(t, err)
+	for _, s := range servers {
+		t.Cleanup(s.Stop)
+	}
+	nc := connect(t, servers[0].ClientURL())
+	c := newClient[[]byte, []byte](t, nc, cluster.Replicas(3), cluster.Lease(time.Hour)) // so that nothing comes again
+	var results []<-chan sched.Result[[]byte, []byte]
+	for _, size := range []int{1, 600_000, 600_000, 1, 1} { // some pulls end at their count, and some at their bytes
+		results = append(results, start(t.Context(), c, make([]byte, size)))
+	}
+	awaitStored(t, nc, jobs, len(results))
+	serve(t, nc, 3, echo[[]byte])
+	for _, result := range results {
+		requireEchoed(t, result)
+	}
 }

@@ -2,8 +2,10 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -11,66 +13,99 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// pullBytes is a window, and room for the subject and headers of a message that fills one.
-const pullBytes = window + 16<<10
+// Messages are pulled here, and not by nats.go's Fetch. A consumer with replicas may say that a pull has reached its limit of
+// bytes before it has sent that pull's messages. Fetch then returns without them, and they are stuck until their lease ends.
 
-// puller asks a consumer for messages, at most a window of bytes at a time. One goroutine uses it.
-type puller struct {
-	nc       *nats.Conn
-	consumer jetstream.Consumer
-	stop     context.Context // ends when no further pull will be made
-	flowing  bool            // the last pull got a message
+const (
+	// pullBytes is a window, and room for the subject and headers of a message that fills one.
+	pullBytes = window + 16<<10
+	// pullSlack is how long after its end a pull counts as lost, once the connection has delivered all that it had.
+	pullSlack = time.Second
+)
+
+// pullRequest is the body of JetStream's request for messages.
+type pullRequest struct {
+	Batch    int           `json:"batch"`
+	MaxBytes int           `json:"max_bytes,omitempty"`
+	Expires  time.Duration `json:"expires"`
 }
 
-// pull asks once for up to n messages, and passes each to take. The request lasts for wait, or until ctx ends.
-func (p *puller) pull(ctx context.Context, n int, wait time.Duration, take func(jetstream.Msg)) error {
-	opts := []jetstream.FetchOpt{jetstream.FetchMaxWait(wait)}
-	if ctx.Done() != nil {
-		ctx, cancel := context.WithTimeout(ctx, wait)
-		defer cancel()
-		opts[0] = jetstream.FetchContext(ctx)
-	}
-	// Older releases put more than a window in one message, which a pull with a byte limit never gets. So a pull that got
-	// nothing is followed by one for a single message of any size.
-	if p.flowing {
-		opts = append(opts, jetstream.FetchMaxBytes(pullBytes))
-	} else {
-		n = 1
-	}
-	if most := p.consumer.CachedInfo().Config.MaxRequestBatch; most > 0 {
+var errOverWindow = errors.New("the next message is larger than a window")
+
+// pull asks a consumer once for up to n messages, and a window of bytes, and passes each to take. The request lasts for wait.
+// If ctx ends first, the messages that the server then sends are lost until they are redelivered.
+func (q *queue) pull(ctx context.Context, from jetstream.Consumer, n int, wait time.Duration, take func(*nats.Msg)) error {
+	consumer := from.CachedInfo()
+	if most := consumer.Config.MaxRequestBatch; most > 0 {
 		n = min(n, most)
 	}
-	p.flowing = false
-	start := time.Now()
-	batch, err := p.consumer.Fetch(n, opts...)
+	subject := jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + consumer.Stream + "." + consumer.Name
+	err := q.request(ctx, subject, pullRequest{n, pullBytes, wait}, take)
+	if errors.Is(err, errOverWindow) { // older releases send such messages, where the server allows them
+		err = q.request(ctx, subject, pullRequest{Batch: 1, Expires: wait}, take)
+	}
+	return err
+}
+
+func (q *queue) request(ctx context.Context, subject string, r pullRequest, take func(*nats.Msg)) error {
+	inbox, err := q.nc.SubscribeSync(q.nc.NewInbox())
 	if err != nil {
 		return err
 	}
-	for msg := range batch.Messages() {
-		p.flowing = true
-		take(msg)
+	defer func() { _ = inbox.Unsubscribe() }() // it fails only on a closed connection
+	body, _ := json.Marshal(r)                 // numbers cannot fail
+	if err := q.nc.PublishRequest(subject, inbox.Subject, body); err != nil {
+		return err
 	}
-	if errors.Is(batch.Error(), context.DeadlineExceeded) || time.Since(start) > wait+wait/2 {
-		p.awaitLateMessages()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer time.AfterFunc(r.Expires+pullSlack, func() { q.awaitBacklog(ctx); cancel() }).Stop()
+
+	for got, want := 0, r.Batch; got < want; {
+		msg, err := inbox.NextMsgWithContext(ctx)
+		if err != nil { // what has arrived is still good
+			msg, _ = inbox.NextMsg(0)
+		}
+		switch {
+		case msg == nil:
+			return err
+		case msg.Reply != "": // a status has nothing to acknowledge
+			got++
+			take(msg)
+		default:
+			if want, err = endOfPull(msg, r.Batch); err != nil {
+				return err
+			}
+		}
 	}
-	return pullError(batch.Error())
+	return nil
 }
 
-// awaitLateMessages follows a pull whose end never arrived. Its messages may still be on their way over a slow link, and the
-// next pull must not add to them. A ping's answer comes behind them.
-func (p *puller) awaitLateMessages() {
-	if p.nc.IsConnected() {
-		ctx, cancel := context.WithTimeout(p.stop, patience)
+// awaitBacklog waits until a slow link has delivered what the server has sent so far. A ping's answer comes behind that.
+func (q *queue) awaitBacklog(ctx context.Context) {
+	if q.nc.IsConnected() {
+		ctx, cancel := context.WithTimeout(ctx, backlogTimeout)
 		defer cancel()
-		_ = p.nc.FlushWithContext(ctx)
+		_ = q.nc.FlushWithContext(ctx)
 	}
 }
 
-// pullError marks the error of a pull that the server will refuse every time. err may be nil.
-func pullError(err error) error {
-	// nats.go has no value for the errors about a consumer's limits.
-	if errors.Is(err, jetstream.ErrBadRequest) || err != nil && strings.Contains(err.Error(), "Exceeded MaxRequest") {
-		return permanent{fmt.Errorf("the server refuses to deliver messages (check the consumer's limits): %w", err)}
+// backlogTimeout is as long as a server lets a write to a connection take.
+const backlogTimeout = 10 * time.Second
+
+// endOfPull reads the status that ends a pull for batch messages, and returns how many it has been given in all.
+func endOfPull(status *nats.Msg, batch int) (given int, err error) {
+	code, reason := status.Header.Get("Status"), status.Header.Get("Description")
+	if unused, err := strconv.Atoi(status.Header.Get("Nats-Pending-Messages")); err == nil {
+		given = batch - unused
 	}
-	return err
+	switch {
+	case strings.Contains(reason, "Exceeds MaxBytes") && given == 0:
+		return 0, errOverWindow
+	case code == "404", code == "408", strings.Contains(reason, "Exceeds MaxBytes"), strings.Contains(reason, "Batch Completed"):
+		return given, nil
+	case code == "400", strings.Contains(reason, "Exceeded MaxRequest"):
+		return 0, permanent{fmt.Errorf("the server refuses to deliver messages (check the consumer's limits): %s", reason)}
+	}
+	return 0, fmt.Errorf("the server ended a pull: %s %s", code, reason)
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/braid/braid/gpu"
@@ -43,7 +42,6 @@ func Serve[I, O any](ctx context.Context, nc *nats.Conn, name string, p *sched.P
 	w.pulling, stop = context.WithCancel(w.healthy)
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
-	w.puller = puller{nc: nc, consumer: q.workers, stop: w.pulling}
 
 	watching := make(chan struct{})
 	go func() {
@@ -53,7 +51,7 @@ func Serve[I, O any](ctx context.Context, nc *nats.Conn, name string, p *sched.P
 		w.fail(errPipelineClosed)
 	}()
 	for w.pulling.Err() == nil {
-		w.pull()
+		w.takeJobs()
 	}
 	w.running.Wait()
 	err = context.Cause(w.healthy)
@@ -70,7 +68,6 @@ func Serve[I, O any](ctx context.Context, nc *nats.Conn, name string, p *sched.P
 type worker[I, O any] struct {
 	*queue
 	pipeline *sched.Pipeline[I, O]
-	puller   puller
 	healthy  context.Context // ends when the worker can run nothing more
 	fail     context.CancelCauseFunc
 	pulling  context.Context     // ends then too, or when it drains
@@ -96,11 +93,11 @@ func (w *worker[I, O]) reserve() (n int) {
 	}
 }
 
-// pull asks once for as many jobs as there are free slots, and starts them as they come. It always waits for the
+// takeJobs asks once for as many jobs as there are free slots, and starts them as they come. It always waits for the
 // request to end, since a job sent to a cancelled one would be stuck for a lease.
-func (w *worker[I, O]) pull() {
+func (w *worker[I, O]) takeJobs() {
 	free := w.reserve()
-	var unwanted []jetstream.Msg
+	var unwanted []*nats.Msg
 	defer func() {
 		for range free {
 			<-w.taken
@@ -119,7 +116,7 @@ func (w *worker[I, O]) pull() {
 		pause(w.pulling, retryPause)
 		return
 	}
-	err := w.puller.pull(context.Background(), free, w.pullWait(), func(msg jetstream.Msg) {
+	err := w.pull(context.Background(), w.workers, free, w.pullWait(), func(msg *nats.Msg) {
 		if w.pulling.Err() != nil {
 			unwanted = append(unwanted, msg)
 		} else if w.start(msg) {
@@ -136,7 +133,7 @@ func (w *worker[I, O]) pull() {
 }
 
 // firstTry returns 1 for a job's first delivery, which counts as a try without being written down, and else 0.
-func firstTry(msg jetstream.Msg) int {
+func firstTry(msg *nats.Msg) int {
 	if meta, err := msg.Metadata(); err == nil && meta.NumDelivered == 1 {
 		return 1
 	}
@@ -145,8 +142,8 @@ func firstTry(msg jetstream.Msg) int {
 
 // handBack returns a job to the queue. unused is the number of a try that has been counted and never started, or zero.
 // If either message is lost, that try still counts, or the job comes again when its lease runs out.
-func (w *worker[I, O]) handBack(msg jetstream.Msg, unused int) {
-	if id, ok := parseID(msg.Subject()); ok && unused > 0 {
+func (w *worker[I, O]) handBack(msg *nats.Msg, unused int) {
+	if id, ok := parseID(msg.Subject); ok && unused > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 		defer cancel()
 		_ = w.writeTries(ctx, id, unused-1)
@@ -160,10 +157,10 @@ func (w *worker[I, O]) writeTries(ctx context.Context, id jobID, tries int) erro
 }
 
 // start reports whether the message now has a slot.
-func (w *worker[I, O]) start(msg jetstream.Msg) bool {
-	id, ok := parseID(msg.Subject())
+func (w *worker[I, O]) start(msg *nats.Msg) bool {
+	id, ok := parseID(msg.Subject)
 	if !ok {
-		_ = msg.TermWithReason("braid: the subject names no caller")
+		_ = msg.Respond([]byte("+TERM braid: the subject names no caller"))
 		return false
 	}
 	if _, again := w.held.LoadOrStore(id, nil); again {
