@@ -3,13 +3,13 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -32,34 +32,43 @@ var errDamaged = errors.New("damaged")
 
 func (q *queue) objectStream() string { return "OBJ_" + q.bucket() }
 
-func (q *queue) chunkSubject(object *jetstream.ObjectInfo) string {
-	return "$O." + q.bucket() + ".C." + object.NUID
+func (q *queue) chunkSubject(id string) string { return "$O." + q.bucket() + ".C." + id }
+
+func (q *queue) infoSubject(name string) string {
+	return "$O." + q.bucket() + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
 }
 
-// writeObject stores body under a name that is new. When stop ends it gives up, and ctx then serves to remove the chunks.
+// ownChunks returns the id of the chunks of an object that writeObject stores: the last part of its name. So they can be
+// removed even if the upload has failed.
+func ownChunks(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }
+
+// removeObject stands in for the store's Delete, which leaves a marker, and so needs room in a bucket that may be full.
+func (q *queue) removeObject(ctx context.Context, name, chunks string) error {
+	if err := q.chunks.Purge(ctx, jetstream.WithPurgeSubject(q.chunkSubject(chunks))); err != nil {
+		return err
+	}
+	return q.chunks.Purge(ctx, jetstream.WithPurgeSubject(q.infoSubject(name)))
+}
+
+// writeObject stores body under a name that is new. It gives up when stop ends.
 func (q *queue) writeObject(ctx, stop context.Context, name string, body []byte) error {
 	digest := sha256.New()
 	digest.Write(body)
 	size := min(maxChunk, int(q.nc.MaxPayload())/2)
 	object := &jetstream.ObjectInfo{
 		ObjectMeta: jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(size)}},
-		Bucket:     q.bucket(), NUID: rand.Text(), Size: uint64(len(body)), Chunks: uint32((len(body) + size - 1) / size),
+		Bucket:     q.bucket(), NUID: ownChunks(name), Size: uint64(len(body)), Chunks: uint32((len(body) + size - 1) / size),
 		Digest: jetstream.GetObjectDigestValue(digest),
 	}
-	err := q.writeChunks(ctx, stop, object, body)
+	if err := q.writeChunks(ctx, stop, object, body); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, windowTimeout)
 	defer cancel()
-	if err == nil {
-		description, _ := json.Marshal(object) // its fields cannot fail
-		_, err = q.js.PublishMsg(ctx, &nats.Msg{
-			Subject: "$O." + q.bucket() + ".M." + base64.URLEncoding.EncodeToString([]byte(name)),
-			Header:  nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}, Data: description,
-		})
-		return err // the chunks stay, since the object may have been stored all the same
-	}
-	if stream, err := q.js.Stream(ctx, q.objectStream()); err == nil {
-		_ = stream.Purge(ctx, jetstream.WithPurgeSubject(q.chunkSubject(object))) // else MaxAge takes them
-	}
+	description, _ := json.Marshal(object) // its fields cannot fail
+	_, err := q.js.PublishMsg(ctx, &nats.Msg{
+		Subject: q.infoSubject(name), Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}, Data: description,
+	})
 	return err
 }
 
@@ -94,7 +103,7 @@ func (q *queue) writeChunks(ctx, stop context.Context, object *jetstream.ObjectI
 		}
 		var ack jetstream.PubAckFuture
 		// A chunk that was sent again would be out of order.
-		if ack, err = js.PublishAsync(q.chunkSubject(object), chunk, jetstream.WithRetryAttempts(0)); err != nil {
+		if ack, err = js.PublishAsync(q.chunkSubject(object.NUID), chunk, jetstream.WithRetryAttempts(0)); err != nil {
 			break
 		}
 		sent = append(sent, ack)
@@ -113,7 +122,7 @@ func (q *queue) readObject(ctx context.Context, object *jetstream.ObjectInfo, bo
 	creating, cancel := context.WithTimeout(ctx, windowTimeout)
 	defer cancel()
 	consumer, err := q.js.CreateConsumer(creating, q.objectStream(), jetstream.ConsumerConfig{
-		FilterSubject: q.chunkSubject(object), AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: patience,
+		FilterSubject: q.chunkSubject(object.NUID), AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: patience,
 	})
 	if err != nil {
 		return err

@@ -104,7 +104,8 @@ func MaxAge(d time.Duration) Option {
 
 // Storage sets the most bytes that the servers keep in each of the name's three streams: its jobs, its results, and the
 // payloads that are too large for a message. It is from 1 MiB to 1 PiB. By default there is no limit, but some accounts
-// require one. A full stream drops nothing: a job or a result waits for room, for about 30 seconds.
+// require one. A full stream drops nothing: a job or a result waits for room, for about 30 seconds. An input
+// stays until its result has arrived, so leave room for all the inputs in flight and their outputs.
 func Storage(bytes int64) Option {
 	return func(c *config) error { return set(&c.storage, "Storage", bytes, 1<<20, 1<<50) }
 }

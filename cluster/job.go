@@ -23,7 +23,7 @@ type job[I, O any] struct {
 	input    message
 	repeated bool // it has been delivered before
 	lastTry  atomic.Bool
-	// unusedTry is the number of this try from when it counts until the pipeline gets the item, and else zero.
+	// unusedTry is the number of this try from when it counts until the job starts, and else zero.
 	unusedTry int
 }
 
@@ -88,7 +88,6 @@ func (j *job[I, O]) run(wanted context.Context, abandon context.CancelCauseFunc)
 		return message{}, err
 	}
 	j.repeated = firstTry(j.msg) == 0
-	j.lastTry.Store(j.tries == 1 && !j.repeated)
 	if j.callerGone(wanted) {
 		abandon(errCallerGone)
 		return message{}, errCallerGone
@@ -109,11 +108,15 @@ func (j *job[I, O]) run(wanted context.Context, abandon context.CancelCauseFunc)
 	if err := j.prepare(ctx, func(ctx context.Context) error { return j.load(ctx, &j.input) }); err != nil {
 		return message{}, fmt.Errorf("the input: %w", err)
 	}
+	if j.unusedTry == j.tries { // only now, since until here the job may still be handed back with its try
+		j.lastTry.Store(true)
+		j.callerGone(ctx) // tells the caller, who may be the only one left to notice how it ends
+	}
+	j.unusedTry = 0
 	in, err := decode[I](&j.config, j.input)
 	if err != nil {
 		return message{}, fmt.Errorf("the input: %w", err)
 	}
-	j.unusedTry = 0
 	out, err := j.runItem(ctx, in)
 	if err != nil {
 		return message{}, err
@@ -180,10 +183,6 @@ func (j *job[I, O]) awaitTurn(ctx context.Context) (end func(), err error) {
 	if err != nil {
 		j.turns.Release(weight)
 		return nil, err
-	}
-	if j.repeated && try == j.tries {
-		j.lastTry.Store(true)
-		j.callerGone(ctx) // tells the caller, who may be the only one left to notice how it ends
 	}
 	return func() { j.turns.Release(weight) }, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/braid/braid/cluster"
 	"github.com/braid/braid/cluster/internal/embedded"
+	"github.com/braid/braid/sched"
 )
 
 // These tests are about the limits that a server or an account sets.
@@ -115,4 +116,26 @@ func TestAnOldServerIsRefused(t *testing.T) {
 		}
 		require.NoError(t, c.Close())
 	}
+}
+
+func TestJobsThatWaitForRoomHoldUpNoResult(t *testing.T) {
+	nc := alone(t)
+	c := newClient[[]byte, []byte](t, nc, cluster.Storage(1<<20))
+	var results []<-chan sched.Result[[]byte, []byte]
+	for range 6 { // more than a connection publishes at once
+		results = append(results, start(t.Context(), c, make([]byte, 700<<10)))
+	}
+	serve(t, nc, 1, echo[[]byte])
+	for _, result := range results {
+		requireEchoed(t, result)
+	}
+	_, err := do(t, c, make([]byte, 2<<20))
+	require.ErrorIs(t, err, cluster.ErrTooLarge)
+}
+
+func TestAPayloadLeavesNothingInTheBucket(t *testing.T) {
+	nc := alone(t, smallMessages)
+	serve(t, nc, 1, echo[[]byte])
+	requireEchoed(t, start(t.Context(), newClient[[]byte, []byte](t, nc), payload()))
+	awaitStored(t, nc, [2]string{chunks[0], ">"}, 0)
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"runtime"
 	"sync"
 	"weak"
@@ -37,4 +38,20 @@ func linkOf(nc *nats.Conn) *link {
 		runtime.AddCleanup(nc, func(key weak.Pointer[nats.Conn]) { links.Delete(key) }, key)
 	}
 	return l.(*link)
+}
+
+// share is a part of one of a link's bounds. The zero value is none.
+type share struct {
+	of     *semaphore.Weighted
+	weight int64
+}
+
+func (s share) hold(ctx context.Context, fn func() error) error {
+	if s.of != nil {
+		if err := s.of.Acquire(ctx, s.weight); err != nil {
+			return err
+		}
+		defer s.of.Release(s.weight)
+	}
+	return fn()
 }

@@ -19,20 +19,19 @@ const (
 const transferTimeout = time.Hour
 
 // stow puts a body that is too large for a message in the object store. Even if that fails, m.object is then for
-// the caller to discard. When stop ends the upload is given up, and what is left of ctx serves to remove its chunks.
+// the caller to discard. When stop ends the upload is given up, and what is left of ctx serves to wait for the chunks that were sent.
 func (q *queue) stow(ctx, stop context.Context, id jobID, m *message) error {
 	if len(m.body) <= min(max(int(q.nc.MaxPayload())-headerRoom, 0), window) {
 		return nil
 	}
-	if err := q.link.uploads.Acquire(stop, 1); err != nil {
-		return err
+	if q.storage > 0 && int64(len(m.body)) > q.storage {
+		return fmt.Errorf("%w: it has %d bytes, and Storage is %d", ErrTooLarge, len(m.body), q.storage)
 	}
-	defer q.link.uploads.Release(1)
-	err := q.retryWithin(ctx, transferTimeout, func(ctx context.Context) error {
+	err := q.retryWithin(ctx, transferTimeout, share{q.link.uploads, 1}, func(ctx context.Context) error {
 		if m.object != "" {
 			ctx, cancel := context.WithTimeout(ctx, windowTimeout)
 			defer cancel()
-			if err := q.objects.Delete(ctx, m.object); err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
+			if err := q.removeObject(ctx, m.object, ownChunks(m.object)); err != nil {
 				return err
 			}
 		}
@@ -71,13 +70,12 @@ func (q *queue) load(ctx context.Context, m *message) error {
 	if err := checkSize(info.Size, limit); err != nil {
 		return err
 	}
-	if err := q.link.downloads.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer q.link.downloads.Release(1)
-	m.body = make([]byte, info.Size)
+	m.body = nil
 	misread := 0
-	return q.retryWithin(ctx, transferTimeout, func(ctx context.Context) error {
+	return q.retryWithin(ctx, transferTimeout, share{q.link.downloads, 1}, func(ctx context.Context) error {
+		if m.body == nil {
+			m.body = make([]byte, info.Size)
+		}
 		err := q.readObject(ctx, info, m.body)
 		if errors.Is(err, errDamaged) {
 			if misread++; misread == maxMisread {
@@ -95,11 +93,12 @@ func (q *queue) discard(ctx context.Context, object string) {
 	}
 	misses := 0
 	_ = q.retry(ctx, func(ctx context.Context) error {
-		err := q.objects.Delete(ctx, object)
-		if errors.Is(err, jetstream.ErrObjectNotFound) {
-			if misses++; q.replicas == 1 || misses > 3 {
-				return nil
-			}
+		info, err := q.objects.GetInfo(ctx, object)
+		if err == nil && token.MatchString(info.NUID) {
+			return q.removeObject(ctx, object, info.NUID)
+		}
+		if misses++; err == nil || errors.Is(err, jetstream.ErrObjectNotFound) && (q.replicas == 1 || misses > 3) {
+			return q.removeObject(ctx, object, ownChunks(object)) // those of an upload that failed
 		}
 		return err
 	})

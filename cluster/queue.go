@@ -27,6 +27,7 @@ type queue struct {
 	jobs, results jetstream.Stream
 	workers       jetstream.Consumer
 	objects       jetstream.ObjectStore
+	chunks        jetstream.Stream // behind objects
 }
 
 func openQueue(ctx context.Context, nc *nats.Conn, name string, opts []Option) (*queue, error) {
@@ -119,6 +120,9 @@ func (q *queue) declare(ctx context.Context) (err error) {
 	if q.objects, err = q.js.ObjectStore(ctx, q.bucket()); errors.Is(err, jetstream.ErrBucketNotFound) {
 		q.objects, err = q.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: q.bucket(), TTL: q.maxAge, Replicas: q.replicas, MaxBytes: q.storage})
 	}
+	if err == nil {
+		q.chunks, err = q.js.Stream(ctx, q.objectStream())
+	}
 	if err != nil {
 		return err
 	}
@@ -149,12 +153,7 @@ func (q *queue) pullWait() time.Duration { return min(time.Second, q.lease/4) }
 // publish stores a message, whose body is inside it or already in the object store.
 func (q *queue) publish(ctx context.Context, subject string, m message, opts ...jetstream.PublishOpt) error {
 	msg := m.marshal(subject)
-	size := int64(len(msg.Data) + headerRoom)
-	if err := q.link.publishes.Acquire(ctx, size); err != nil {
-		return err
-	}
-	defer q.link.publishes.Release(size)
-	return q.retry(ctx, func(ctx context.Context) error {
+	return q.retryWithin(ctx, requestTimeout, share{q.link.publishes, int64(len(msg.Data) + headerRoom)}, func(ctx context.Context) error {
 		_, err := q.js.PublishMsg(ctx, msg, opts...)
 		return err
 	})

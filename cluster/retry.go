@@ -58,10 +58,12 @@ func isPermanent(err error) bool {
 
 // retry calls fn until it succeeds. It waits out a reconnection for as long as the connection keeps trying.
 func (q *queue) retry(ctx context.Context, fn func(context.Context) error) error {
-	return q.retryWithin(ctx, requestTimeout, fn)
+	return q.retryWithin(ctx, requestTimeout, share{}, fn)
 }
 
-func (q *queue) retryWithin(ctx context.Context, timeout time.Duration, fn func(context.Context) error) error {
+// retryWithin gives a first attempt a timeout. Each attempt holds a share of the link, so that one which keeps failing holds
+// up no others. The wait for that share does not count as failing.
+func (q *queue) retryWithin(ctx context.Context, timeout time.Duration, need share, fn func(context.Context) error) error {
 	failures, since := 0, time.Now()
 	for ; ctx.Err() == nil; pause(ctx, retryPause) {
 		if q.nc.IsClosed() {
@@ -71,9 +73,13 @@ func (q *queue) retryWithin(ctx context.Context, timeout time.Duration, fn func(
 			failures, since = 0, time.Now()
 			continue
 		}
-		attempt, cancel := context.WithTimeout(ctx, timeout<<min(failures, 3))
-		err := fn(attempt)
-		cancel()
+		queued := time.Now()
+		err := need.hold(ctx, func() error {
+			since = since.Add(time.Since(queued))
+			attempt, cancel := context.WithTimeout(ctx, timeout<<min(failures, 3))
+			defer cancel()
+			return fn(attempt)
+		})
 		if err == nil || isPermanent(err) {
 			return err
 		}

@@ -103,7 +103,7 @@ func (w *worker[I, O]) takeJobs() {
 			<-w.taken
 		}
 		for _, msg := range unwanted { // only now, or the same request would get them again
-			w.handBack(msg, firstTry(msg))
+			w.running.Go(func() { w.handBack(msg, firstTry(msg)) })
 		}
 	}()
 	switch {
