@@ -23,6 +23,8 @@ func AllocHost[T any](d *Device, n int) (*Buffer[T], error) {
 
 // AllocManaged allocates n elements of managed memory, which moves between the host and the devices as they
 // touch it. A buffer may be no larger than the device's memory.
+//
+// On a device without concurrent managed access, as under WSL2 and on Jetson, the memory is pinned on the host instead.
 func AllocManaged[T any](d *Device, n int) (*Buffer[T], error) {
 	return alloc[T](d, driver.ManagedMemory, n)
 }

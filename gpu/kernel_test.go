@@ -159,7 +159,7 @@ func TestEveryFormOfCodeRunsOnCUDA(t *testing.T) {
 
 	for want, k := range map[string]*gpu.Kernel{
 		`k.cu(2): error: identifier "oops" is undefined`: {Name: "k", Source: "\n__global__ void k() { oops; }"},
-		`declare it extern "C"`:                          {Name: "k", Source: "__global__ void k() {}"},
+		"no kernel of that name. It has k (_Z1kv)":       {Name: "other", Source: "__global__ void k() {}"},
 		"runs only on the simulator":                     {Name: "k", Sim: func() {}},
 		"the PTX is newer than this driver":              {Name: "add", Image: bytes.Replace(gputest.PTX, []byte(".version 8.0"), []byte(".version 99.9"), 1)},
 		"ptxas":                                          {Name: "add", Image: bytes.Replace(gputest.PTX, []byte("ret;"), []byte("oops;"), 1)},

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -146,7 +147,9 @@ func TestGoldenDriverCalls(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			p, backend := gputest.SimWith(t, gputest.Batches(16), sim.KeepLog())
-			s, g, from := newScheduler(t, p), c.build(gputest.Zeros(t, p.Devices()[0], 1)), 0
+			x := gputest.Zeros(t, p.Devices()[0], 1)
+			defer runtime.KeepAlive(x) // or the log may have its release
+			s, g, from := newScheduler(t, p), c.build(x), 0
 			for range c.before + 1 {
 				synctest.Wait()
 				from = len(backend.Log())

@@ -15,7 +15,11 @@ import (
 type cusolver struct{ create, destroy, setStream, size, potrf cudart.Func }
 
 func loadCusolver() (c cusolver, err error) {
-	library, err := cudart.OpenLibrary("libcusolver.so.12", "libcusolver.so.11")
+	var names []string
+	for _, version := range cudart.ToolkitVersions() {
+		names = append(names, fmt.Sprint("libcusolver.so.", version-1)) // its numbers are one behind CUDA's
+	}
+	library, err := cudart.OpenLibrary(names...)
 	if err != nil {
 		return c, err
 	}

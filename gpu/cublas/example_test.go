@@ -67,7 +67,7 @@ func Example_conjugateGradients() {
 	)
 	rounds := 0
 	unsolved := func(context.Context) (bool, error) {
-		if rounds++; rounds > 10*n {
+		if rounds++; rounds > 10*n || math.IsNaN(residual[0]) {
 			return false, errors.New("it does not converge")
 		}
 		return residual[0] > 1e-20, nil

@@ -29,9 +29,13 @@ const (
 )
 
 var loadFunctions = sync.OnceValues(func() (map[function]cudart.Func, error) {
-	library, err := cudart.OpenLibrary("libcublas.so.13", "libcublas.so.12")
+	var names []string
+	for _, version := range cudart.ToolkitVersions() {
+		names = append(names, fmt.Sprint("libcublas.so.", version))
+	}
+	library, err := cudart.OpenLibrary(names...)
 	if err != nil {
-		return nil, fmt.Errorf("cuBLAS is not installed: %w", err)
+		return nil, fmt.Errorf("no cuBLAS that suits the driver and the GPUs is installed: %w", err)
 	}
 	all := map[function]cudart.Func{}
 	for _, f := range []function{create, destroy, setStream, setWorkspace, setPointerMode, gemmEx, ssyrk, dsyrk, strsm, dtrsm, sdot, ddot} {

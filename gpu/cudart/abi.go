@@ -51,6 +51,7 @@ const (
 
 	portProgrammatic      = 1 // CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
 	edgeProgrammatic      = 1 // CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
+	attributeCooperative  = 2 // CU_LAUNCH_ATTRIBUTE_COOPERATIVE
 	attributeProgrammatic = 6 // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
 	attributePriority     = 8 // CU_LAUNCH_ATTRIBUTE_PRIORITY
 	useNodePriority       = 8 // CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY

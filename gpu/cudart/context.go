@@ -20,8 +20,8 @@ type context struct {
 	pool       uintptr
 	poolStream driver.Stream
 
-	paramCounts sync.Map // of driver.Module to what countParams returned
-	flags       flagPool
+	modules sync.Map // of driver.Module to its *driver.Compiled, without the image
+	flags   flagPool
 }
 
 func (d *device) Open() (driver.Context, error) {

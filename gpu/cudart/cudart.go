@@ -21,8 +21,12 @@ func New() *Backend { return &Backend{driver.NewOpener(open)} }
 // without cgo, as package cublas does. It is never unloaded.
 type Library struct{ handle uintptr }
 
-// OpenLibrary loads the first of names that is on the library path, or else under CUDA_HOME, CUDA_PATH, CONDA_PREFIX
-// or /usr/local/cuda.
+// ToolkitVersions returns the major versions of CUDA, such as 13 and 12, whose libraries work with this machine's driver and
+// all its GPUs. The newest is first. Use it to choose the names for OpenLibrary.
+func ToolkitVersions() []int { return toolkitVersions() }
+
+// OpenLibrary loads one of names. It looks under CUDA_HOME and CUDA_PATH, then on the library path, and then under
+// CONDA_PREFIX, /usr/local/cuda and the numbered folders beside that. In each place it tries the names in order.
 func OpenLibrary(names ...string) (*Library, error) {
 	handle, err := openToolkitLibrary(names...)
 	if err != nil {

@@ -3,8 +3,10 @@
 package cudart
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +19,9 @@ type platform struct {
 	devices  []driver.Device
 	compiler compiler
 	nvtx     nvtx
+	// pinsManaged is set if a device lacks concurrent managed access. The host could then not touch managed memory while any
+	// kernel runs, so pinned memory stands in for it.
+	pinsManaged bool
 }
 
 func open() (driver.Platform, error) { return openLibrary("libcuda.so.1") }
@@ -39,8 +44,9 @@ func openLibrary(path string) (driver.Platform, error) {
 		if err != nil {
 			return nil, fmt.Errorf("device %d: %w", i, err)
 		}
-		p.devices = append(p.devices, d)
+		p.devices, p.pinsManaged = append(p.devices, d), p.pinsManaged || !d.concurrentManaged()
 	}
+	p.compiler.load = sync.OnceValues(func() (*nvrtc, error) { return loadNVRTC(p.toolkitVersions()) })
 	return p, nil
 }
 
@@ -91,9 +97,20 @@ func (d *device) Caps() driver.Caps {
 	caps := driver.CUDACaps()
 	// Without concurrent managed access, the host may touch managed memory only once the driver has seen the work end.
 	// On Windows' drivers, a launch may not even start before the driver is asked about it.
-	concurrent, _ := d.Attribute(driver.AttrConcurrentManagedAccess) // zero on an error
-	caps.DoneFlags = concurrent != 0
+	caps.DoneFlags, caps.UnknownErrorsMayLast = d.concurrentManaged(), true
 	return caps
+}
+
+func (d *device) concurrentManaged() bool {
+	concurrent, _ := d.Attribute(driver.AttrConcurrentManagedAccess) // zero on an error
+	return concurrent != 0
+}
+
+// arch returns the compute capability, such as 90.
+func (d *device) arch() (int, error) {
+	major, err1 := d.Attribute(driver.AttrComputeMajor)
+	minor, err2 := d.Attribute(driver.AttrComputeMinor)
+	return 10*major + minor, errors.Join(err1, err2)
 }
 
 func (d *device) SetName(name string) { d.platform.nvtx.name("nvtxNameCuDeviceA", d.handle, name) }

@@ -47,7 +47,7 @@ func Layouts() map[string]uintptr {
 			all["offsetof("+name+", "+field+")"] = offset
 		}
 	}
-	add("CUlaunchAttributeValue", unsafe.Sizeof(attributeValue{}), map[string]uintptr{"priority": 0, "programmaticStreamSerializationAllowed": 0})
+	add("CUlaunchAttributeValue", unsafe.Sizeof(attributeValue{}), map[string]uintptr{"priority": 0, "cooperative": 0, "programmaticStreamSerializationAllowed": 0})
 	add("CUlaunchAttribute", unsafe.Sizeof(launchAttribute{}), map[string]uintptr{"id": 0, "value": unsafe.Offsetof(launchAttribute{}.value)})
 	add("CUlaunchConfig", unsafe.Sizeof(config), map[string]uintptr{
 		"gridDimX": 0, "blockDimX": unsafe.Offsetof(config.Block), "sharedMemBytes": unsafe.Offsetof(config.SharedBytes),
@@ -76,12 +76,15 @@ func Layouts() map[string]uintptr {
 }
 
 // NVRTCTarget returns what a compiler for the given architectures is asked to make for arch.
-func NVRTCTarget(arch int, archs ...int32) (option, output string, err error) {
+func NVRTCTarget(arch int, archs ...int32) (string, error) {
 	return (&nvrtc{archs: archs}).target(arch)
 }
 
 // Jump calls a C function.
 var Jump = jump
 
-// CountParams reads an image.
-var CountParams = countParams
+// ReadKernels reads an image.
+var ReadKernels = readKernels
+
+// IsAbsent reads the error of the dynamic loader.
+var IsAbsent = isAbsent

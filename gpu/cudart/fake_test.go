@@ -130,7 +130,7 @@ func TestAutoFallsBackOnlyWhereThereIsNoGPU(t *testing.T) {
 		{old, "", "too old"},
 	} {
 		child := gputest.Child(t, "auto")
-		child.Env = append(child.Env, "LD_LIBRARY_PATH="+filepath.Dir(c.driver), "BRAID_BACKEND="+c.choice, "GORACE=atexit_sleep_ms=0")
+		child.Env = append(child.Env, "LD_LIBRARY_PATH="+filepath.Dir(c.driver), "BRAID_BACKEND="+c.choice)
 		out, err := child.Output()
 		require.NoError(t, err)
 		assert.Contains(t, string(out), c.want)
@@ -189,13 +189,11 @@ func TestCallsPassEveryArgumentOnAnAlignedStack(t *testing.T) {
 }
 
 func TestNVRTCMakesACubinWhereItCan(t *testing.T) {
-	for arch, want := range map[int][2]string{
-		90: {"--gpu-architecture=sm_90", "CUBIN"}, 120: {"--gpu-architecture=compute_90", "PTX"}, 86: {"--gpu-architecture=compute_75", "PTX"},
-	} {
-		option, output, err := cudart.NVRTCTarget(arch, 75, 90)
+	for arch, want := range map[int]string{75: "sm_75", 90: "sm_90a", 120: "compute_90", 86: "compute_75"} {
+		target, err := cudart.NVRTCTarget(arch, 75, 90)
 		require.NoError(t, err)
-		assert.Equal(t, want, [2]string{option, output})
+		assert.Equal(t, want, target)
 	}
-	_, _, err := cudart.NVRTCTarget(60, 75, 90)
+	_, err := cudart.NVRTCTarget(60, 75, 90)
 	require.ErrorContains(t, err, "no longer compiles for sm_60")
 }

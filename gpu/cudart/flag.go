@@ -58,7 +58,7 @@ func (c *context) openFlags() {
 	if !c.Caps().DoneFlags {
 		return
 	}
-	module, err := c.loadImage(flagPTX)
+	module, err := c.loadImage(driver.Compiled{Image: flagPTX, Kernels: readKernels(flagPTX)})
 	if err != nil {
 		return
 	}

@@ -43,6 +43,9 @@ func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uin
 		} else {
 			err = c.addNode(graph, after, n)
 		}
+		if err == nil && n.Op != nil && n.Op.Is(driver.Cooperative) {
+			err = c.setNodeAttribute(n, attributeCooperative, 1)
+		}
 		if err != nil {
 			return 0, err
 		}
@@ -50,8 +53,7 @@ func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uin
 			continue
 		}
 		if flags = useNodePriority; n.Op != nil && n.Op.Kind == driver.OpLaunch || flagOf(n.Record) != nil {
-			value := attributeValue{number: int32(n.Priority)}
-			if err := c.call(cuGraphKernelNodeSetAttribute, uintptr(n.Handle), attributePriority, uintptr(unsafe.Pointer(&value))); err != nil {
+			if err := c.setNodeAttribute(n, attributePriority, n.Priority); err != nil {
 				return 0, err
 			}
 		}
@@ -60,8 +62,14 @@ func (c *context) instantiate(graph uintptr, nodes []driver.GraphNode) (exec uin
 	return exec, err
 }
 
+func (c *context) setNodeAttribute(n *driver.GraphNode, id uintptr, number int) error {
+	value := attributeValue{number: int32(number)}
+	return c.call(cuGraphKernelNodeSetAttribute, uintptr(n.Handle), id, uintptr(unsafe.Pointer(&value)))
+}
+
+// fixedLaunch reports whether a node can be an end of a programmatic edge.
 func fixedLaunch(n *driver.GraphNode) bool {
-	return n.Op != nil && n.Op.Kind == driver.OpLaunch && !n.Updatable
+	return n.Op != nil && n.Op.Kind == driver.OpLaunch && !n.Updatable && !n.Op.Is(driver.Cooperative)
 }
 
 // addEarlyNode adds a launch that may start before the one that it follows has ended.

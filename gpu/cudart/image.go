@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/braid/braid/internal/signature"
 )
 
 var (
@@ -44,35 +46,33 @@ func checkImage(image []byte) error {
 	return nil
 }
 
-// countParams returns how many parameters the kernels of an image have, as far as it can tell. The driver reveals
-// that only by refusing to describe one more, which compute-sanitizer reports as the program's error.
-func countParams(image []byte) map[string]int {
+// readKernels returns what an image tells of its kernels, by symbol. The driver reveals how many parameters one has only by
+// refusing to describe one more, which compute-sanitizer reports as the program's error.
+func readKernels(image []byte) (kernels map[string]signature.Kernel) {
 	switch {
-	case bytes.HasPrefix(image, elfMagic):
-		return countCubinParams(image)
 	case bytes.HasPrefix(image, fatbinMagic): // its parts are compressed
 		return nil
+	case bytes.HasPrefix(image, elfMagic):
+		kernels = readCubinKernels(image)
+	default:
+		kernels = signature.FromPTX(string(image))
 	}
-	counts := map[string]int{}
-	for _, entry := range ptxEntry.FindAllSubmatch(ptxComment.ReplaceAll(image, nil), -1) {
-		counts[string(entry[1])] = bytes.Count(entry[2], []byte(".param"))
+	for symbol, k := range kernels {
+		_, params := signature.Demangle(symbol)
+		k.Params = signature.Refine(k.Params, params)
+		kernels[symbol] = k
 	}
-	return counts
+	return kernels
 }
 
-var (
-	ptxComment = regexp.MustCompile(`//.*|(?s:/\*.*?\*/)`)
-	ptxEntry   = regexp.MustCompile(`\.entry\s+([\w$]+)\s*\(([^)]*)\)`)
-)
-
-// countCubinParams reads each kernel's list of attributes, which has one for each parameter. That format is not
-// documented, so a kernel with none that it knows is left out, unless it takes no parameter bank either.
-func countCubinParams(image []byte) map[string]int {
+// readCubinKernels reads each kernel's list of attributes, which has one for each parameter. That format is not
+// documented, so the number is unknown for a kernel with none that it knows, unless it takes no parameter bank either.
+func readCubinKernels(image []byte) map[string]signature.Kernel {
 	const (
 		sized                     = 4 // the format of an attribute that has a length, and then that much data
 		paramBank, param, paramV2 = 0x0a, 0x17, 0x45
 	)
-	counts := map[string]int{}
+	kernels := map[string]signature.Kernel{}
 	for section, data := range sections(image) {
 		name, isKernel := strings.CutPrefix(section, ".nv.info.")
 		if !isKernel {
@@ -92,11 +92,13 @@ func countCubinParams(image []byte) map[string]int {
 			}
 			at += size
 		}
+		var k signature.Kernel
 		if at == len(data) && hasBank == (count > 0) {
-			counts[name] = count
+			k.Params = slices.Repeat([]*signature.Type{{}}, count)
 		}
+		kernels[name] = k
 	}
-	return counts
+	return kernels
 }
 
 // sections returns those of a cubin by name. Package debug/elf refuses the version numbers in some cubins.

@@ -16,6 +16,16 @@ import (
 	"github.com/braid/braid/internal/gputest"
 )
 
+func countParams(image []byte) map[string]int {
+	counts := map[string]int{}
+	for symbol, k := range cudart.ReadKernels(image) {
+		if k.Params != nil {
+			counts[symbol] = len(k.Params)
+		}
+	}
+	return counts
+}
+
 func TestParametersAreCountedInPTXAndCubins(t *testing.T) {
 	nvcc, dir := gputest.Tool(t, cmp.Or(os.Getenv("NVCC"), "nvcc")), t.TempDir()
 	source, image := filepath.Join(dir, "kernels.cu"), filepath.Join(dir, "image")
@@ -29,8 +39,8 @@ func TestParametersAreCountedInPTXAndCubins(t *testing.T) {
 		require.NoError(t, err, "%s", out)
 		code, err := os.ReadFile(image)
 		require.NoError(t, err)
-		assert.Subset(t, cudart.CountParams(code), map[string]int{"none": 0, "three": 3}, form)
-		assert.NotContains(t, cudart.CountParams(code[:100]), "three")
+		assert.Subset(t, countParams(code), map[string]int{"none": 0, "three": 3}, form)
+		assert.NotContains(t, countParams(code[:100]), "three")
 	}
-	assert.Equal(t, map[string]int{"k": 1}, cudart.CountParams([]byte(".entry k(/* (x) */ .param .u32 a // .param\n) {}\n// .entry k()")))
+	assert.Equal(t, map[string]int{"k": 1}, countParams([]byte(".entry k(/* (x) */ .param .u32 a // .param\n) {}\n// .entry k()")))
 }

@@ -39,10 +39,17 @@ func dlsym(handle uintptr, name string) (uintptr, error) {
 	return purego.Dlsym(handle, name)
 }
 
+// isAbsent reports whether dlopen has failed because there is no such library, and not because it lacks one that it needs. The
+// first wording is glibc's, and the second musl's.
+func isAbsent(path string, err error) bool {
+	return strings.Contains(err.Error(), path+": cannot open shared object file: No such file") ||
+		strings.HasSuffix(err.Error(), "Error loading shared library "+path+": No such file or directory")
+}
+
 func loadLibrary(path string) (*library, error) {
 	handle, err := dlopen(path)
 	if err != nil {
-		if strings.Contains(err.Error(), path+": cannot open shared object file: No such file") {
+		if isAbsent(path, err) {
 			return nil, fmt.Errorf("%w: the NVIDIA driver (%s) is not installed, or not on the library path", driver.ErrNoGPU, path)
 		}
 		return nil, fmt.Errorf("the NVIDIA driver is installed but does not load: %w", err)

@@ -42,11 +42,15 @@ func (c *context) closePool() error {
 
 func (c *context) location() memLocation { return memLocation{locationTypeDevice, int32(c.handle)} }
 
+func (c *context) isPinned(kind driver.MemoryKind) bool {
+	return kind == driver.PinnedMemory || kind == driver.ManagedMemory && c.platform.pinsManaged
+}
+
 func (c *context) Alloc(kind driver.MemoryKind, bytes int) (driver.Memory, error) {
 	m := driver.Memory{Bytes: bytes, Kind: kind, Stalls: true}
 	var err error
 	switch {
-	case kind == driver.PinnedMemory:
+	case c.isPinned(kind):
 		err = c.call(cuMemHostAlloc, uintptr(unsafe.Pointer(&m.Addr)), uintptr(bytes), hostAllocPortable|hostAllocDeviceMap)
 	case kind == driver.ManagedMemory:
 		err = c.call(cuMemAllocManaged, uintptr(unsafe.Pointer(&m.Addr)), uintptr(bytes), memAttachGlobal)
@@ -84,7 +88,7 @@ func hostPointer(p driver.Ptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe
 
 func (c *context) Free(m driver.Memory) error {
 	switch {
-	case m.Kind == driver.PinnedMemory:
+	case c.isPinned(m.Kind):
 		return c.call(cuMemFreeHost, uintptr(m.Addr))
 	case m.Stalls:
 		return c.call(cuMemFree, uintptr(m.Addr))
@@ -148,6 +152,9 @@ func (c *context) Locate(p driver.Ptr) (driver.Address, bool, error) {
 }
 
 func (c *context) LastPrefetch(p driver.Ptr, bytes int) (int, error) {
+	if c.platform.pinsManaged {
+		return driver.OnHost, nil
+	}
 	var where int32
 	err := c.call(cuMemRangeGetAttribute, uintptr(unsafe.Pointer(&where)), unsafe.Sizeof(where), rangeLastPrefetch, uintptr(p), uintptr(bytes))
 	return int(where), err
@@ -162,11 +169,18 @@ func (c *context) Share(with driver.Context) (bool, error) {
 	if c.pool != 0 {
 		// A pool ignores cuCtxEnablePeerAccess, and keeps its own list.
 		access := accessDesc{location: peer.location(), flags: accessReadWrite}
-		return true, c.call(cuMemPoolSetAccess, c.pool, uintptr(unsafe.Pointer(&access)), 1)
+		return shared(c.call(cuMemPoolSetAccess, c.pool, uintptr(unsafe.Pointer(&access)), 1))
 	}
-	err := peer.within(func() error { return c.call(cuCtxEnablePeerAccess, c.ctx, 0) })
-	if hasCode(err, driver.CodePeerEnabled) {
+	return shared(peer.within(func() error { return c.call(cuCtxEnablePeerAccess, c.ctx, 0) }))
+}
+
+// shared turns the error of enabling peer access into the results of Share. Copies work without that access.
+func shared(err error) (bool, error) {
+	switch {
+	case hasCode(err, driver.CodePeerEnabled):
 		return true, nil
+	case hasCode(err, driver.CodeTooManyPeers):
+		return false, nil
 	}
 	return true, err
 }

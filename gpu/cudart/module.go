@@ -3,44 +3,29 @@
 package cudart
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/braid/braid/internal/driver"
+	"github.com/braid/braid/internal/signature"
 )
 
-func (d *device) Compile(code driver.Code) (_ driver.Code, err error) {
-	if len(code.Image) > 0 {
-		return code, nil
-	}
-	if code.Source == "" {
-		return code, errors.New("it has neither Source nor Image, so it runs only on the simulator")
-	}
-	major, err1 := d.Attribute(driver.AttrComputeMajor)
-	minor, err2 := d.Attribute(driver.AttrComputeMinor)
-	if err := errors.Join(err1, err2); err != nil {
-		return code, err
-	}
-	code.Image, err = d.platform.compiler.compile(code, 10*major+minor)
-	return code, err
-}
-
-func (c *context) LoadModule(code driver.Code) (driver.Module, error) {
-	if err := checkImage(code.Image); err != nil {
-		return 0, err
-	}
+func (c *context) LoadModule(code driver.Compiled) (driver.Module, error) {
 	c.flags.once.Do(c.openFlags)
-	return c.loadImage(code.Image)
+	return c.loadImage(code)
 }
 
-func (c *context) loadImage(image []byte) (driver.Module, error) {
+func (c *context) loadImage(code driver.Compiled) (driver.Module, error) {
 	// A copy is aligned, as an embedded file may not be, and ends PTX with the NUL that it needs.
-	terminated := make([]byte, len(image)+8)
-	copy(terminated, image)
+	terminated := make([]byte, len(code.Image)+8)
+	copy(terminated, code.Image)
 
 	log := make([]byte, 16<<10)
 	options := [...]int32{jitErrorLog, jitErrorLogSize}
@@ -54,7 +39,8 @@ func (c *context) loadImage(image []byte) (driver.Module, error) {
 	runtime.KeepAlive(log)
 	switch {
 	case err == nil:
-		c.paramCounts.Store(m, countParams(image))
+		code.Image = nil
+		c.modules.Store(m, &code)
 		return m, nil
 	case hasCode(err, driver.CodeUnsupportedPTX):
 		err = fmt.Errorf("the PTX is newer than this driver (CUDA %s): build it with an older toolkit, ship a cubin, or update the driver: %w",
@@ -69,17 +55,80 @@ func (c *context) loadImage(image []byte) (driver.Module, error) {
 }
 
 func (c *context) Function(m driver.Module, name string) (f driver.Function, err error) {
-	err = c.call(cuModuleGetFunction, uintptr(unsafe.Pointer(&f.Handle)), uintptr(m), uintptr(unsafe.Pointer(cString(name))))
-	if hasCode(err, driver.CodeNotFound) {
-		return f, fmt.Errorf(`its code has no function of that name: declare it extern "C" __global__: %w`, err)
+	stored, _ := c.modules.Load(m)
+	code := stored.(*driver.Compiled)
+	var symbol string
+	if f.Handle, symbol, err = c.findFunction(m, code, cmp.Or(code.Instance, name)); err != nil {
+		return f, err
+	}
+	var known bool
+	if f.Kernel, known = code.Kernels[symbol]; !known {
+		_, f.Params = signature.Demangle(symbol)
+	}
+	if f.Traits, err = c.traitsOf(f.Handle); err != nil || c.addr[cuFuncGetParamInfo] == 0 {
+		return f, err
+	}
+	sizes, err := c.paramSizes(f.Handle, code.Kernels[symbol].Params)
+	f.Params = signature.Refine(sizes, f.Params)
+	return f, err
+}
+
+// findFunction also returns the symbol that a name stands for.
+func (c *context) findFunction(m driver.Module, code *driver.Compiled, name string) (f driver.Func, symbol string, err error) {
+	get := func(symbol string) error {
+		return c.call(cuModuleGetFunction, uintptr(unsafe.Pointer(&f)), uintptr(m), uintptr(unsafe.Pointer(cString(symbol))))
+	}
+	symbol, err = signature.Find(slices.Collect(maps.Keys(code.Kernels)), name)
+	if errors.Is(err, signature.ErrNotFound) && !code.FromSource { // the driver may know more of an image than Braid can read
+		if direct := get(name); !hasCode(direct, driver.CodeNotFound) {
+			return f, name, direct
+		}
+		if code.Kernels == nil {
+			symbol, err = c.findLoaded(m, name)
+		}
 	}
 	if err == nil {
-		f.Traits, err = c.traitsOf(f.Handle)
+		err = get(symbol)
 	}
-	if err == nil && c.addr[cuFuncGetParamInfo] != 0 {
-		f.Params, err = c.paramSizes(m, f.Handle, name)
+	return f, symbol, err
+}
+
+// findLoaded is signature.Find among the kernels of a module, as the driver lists them.
+func (c *context) findLoaded(m driver.Module, name string) (string, error) {
+	if c.addr[cuModuleEnumerateFunctions] == 0 {
+		return "", fmt.Errorf("%w. Before CUDA 12.4 a driver cannot list those of a fatbin, so give the mangled symbol", signature.ErrNotFound)
 	}
-	return f, err
+	var count uint32
+	if err := c.call(cuModuleGetFunctionCount, uintptr(unsafe.Pointer(&count)), uintptr(m)); err != nil {
+		return "", err
+	}
+	functions, symbols := make([]driver.Func, count+1), make([]string, count)
+	err := c.call(cuModuleEnumerateFunctions, uintptr(unsafe.Pointer(&functions[0])), uintptr(count), uintptr(m))
+	for i := 0; i < len(symbols) && err == nil; i++ {
+		var text *byte
+		err = c.call(cuFuncGetName, uintptr(unsafe.Pointer(&text)), uintptr(functions[i]))
+		symbols[i] = unix.BytePtrToString(text)
+	}
+	if err != nil {
+		return "", err
+	}
+	return signature.Find(symbols, name)
+}
+
+func (c *context) Variable(m driver.Module, name string, _ int) (v driver.Memory, err error) {
+	for _, symbol := range signature.VariableSymbols(name) {
+		err = c.call(cuModuleGetGlobal, uintptr(unsafe.Pointer(&v.Addr)), uintptr(unsafe.Pointer(&v.Bytes)), uintptr(m), uintptr(unsafe.Pointer(cString(symbol))))
+		if !hasCode(err, driver.CodeNotFound) {
+			return v, err
+		}
+	}
+	return v, fmt.Errorf("the code has no __constant__ or __device__ variable of that name, or the compiler has removed it: %w", err)
+}
+
+func (c *context) BlocksPerProcessor(f driver.Func, threads, sharedBytes int) (int, error) {
+	var blocks int32
+	err := c.call(cuOccupancyMaxActiveBlocksPerMultiprocessor, uintptr(unsafe.Pointer(&blocks)), uintptr(f), uintptr(threads), uintptr(sharedBytes))
+	return int(blocks), err
 }
 
 func (c *context) traitsOf(f driver.Func) (traits driver.Traits, err error) {
@@ -98,11 +147,10 @@ func (c *context) traitsOf(f driver.Func) (traits driver.Traits, err error) {
 	return traits, err
 }
 
-func (c *context) paramSizes(m driver.Module, f driver.Func, name string) ([]int, error) {
-	counts, _ := c.paramCounts.Load(m)
-	count, known := counts.(map[string]int)[name]
-	params := []int{}
-	for !known || len(params) < count {
+// paramSizes asks the driver about as many parameters as known has. If that is nil, it asks until the driver refuses.
+func (c *context) paramSizes(f driver.Func, known []*signature.Type) ([]*signature.Type, error) {
+	params := []*signature.Type{}
+	for known == nil || len(params) < len(known) {
 		var offset, size int
 		err := c.call(cuFuncGetParamInfo, uintptr(f), uintptr(len(params)), uintptr(unsafe.Pointer(&offset)), uintptr(unsafe.Pointer(&size)))
 		if hasCode(err, driver.CodeInvalidValue) { // past the last parameter
@@ -111,7 +159,7 @@ func (c *context) paramSizes(m driver.Module, f driver.Func, name string) ([]int
 		if err != nil {
 			return nil, err
 		}
-		params = append(params, size)
+		params = append(params, &signature.Type{Size: size})
 	}
 	return params, nil
 }
@@ -121,6 +169,6 @@ func (c *context) AllowShared(f driver.Func, bytes int) error {
 }
 
 func (c *context) UnloadModule(m driver.Module) error {
-	c.paramCounts.Delete(m)
+	c.modules.Delete(m)
 	return c.call(cuModuleUnload, uintptr(m))
 }

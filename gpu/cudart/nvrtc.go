@@ -5,84 +5,55 @@ package cudart
 import (
 	"errors"
 	"fmt"
-	"os"
+	"maps"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
 
+	"github.com/braid/braid/internal/cxx"
 	"github.com/braid/braid/internal/driver"
 )
 
-// compiler turns CUDA C++ into images with NVRTC, once for each source and architecture.
-type compiler struct {
-	load    sync.Once
-	nvrtc   *nvrtc
-	loadErr error
-
-	mu     sync.Mutex // guards builds
-	builds map[build]func() ([]byte, error)
-}
-
-type build struct {
-	source string
-	arch   int
-}
-
-func (c *compiler) compile(code driver.Code, arch int) ([]byte, error) {
-	c.load.Do(func() { c.nvrtc, c.loadErr = loadNVRTC() })
-	if c.loadErr != nil {
-		return nil, fmt.Errorf("compiling its Source needs NVRTC (install it, or give the kernel an Image): %w", c.loadErr)
-	}
-	key := build{code.Source, arch}
-	c.mu.Lock()
-	result := c.builds[key]
-	if result == nil {
-		result = sync.OnceValues(func() ([]byte, error) { return c.nvrtc.compile(code, arch) })
-		if c.builds == nil {
-			c.builds = map[build]func() ([]byte, error){}
-		}
-		c.builds[key] = result
-	}
-	c.mu.Unlock()
-	image, err := result()
-	if err != nil { // nobody wants the source of a failed build kept
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.builds, key)
-	}
-	return image, err
-}
-
 // nvrtc is a loaded libnvrtc.
 type nvrtc struct {
-	addr  map[string]uintptr
-	archs []int32 // that it compiles for, ascending
+	addr    map[string]uintptr
+	archs   []int32 // that it compiles for, ascending
+	include string  // the folder of its toolkit's headers, or ""
 }
 
-func loadNVRTC() (*nvrtc, error) {
-	handle, err := openToolkitLibrary("libnvrtc.so.13", "libnvrtc.so.12")
+// loadNVRTC loads that of one of some major versions of CUDA.
+func loadNVRTC(versions []int) (*nvrtc, error) {
+	var names []string
+	for _, version := range versions {
+		names = append(names, fmt.Sprint("libnvrtc.so.", version))
+	}
+	handle, err := openToolkitLibrary(names...)
 	if err != nil {
-		return nil, err
+		return nil, explainVersions(err, versions)
 	}
 	n := &nvrtc{addr: map[string]uintptr{}}
 	for _, name := range []string{
-		"GetErrorString", "GetNumSupportedArchs", "GetSupportedArchs", "CreateProgram", "CompileProgram", "DestroyProgram",
-		"GetProgramLogSize", "GetProgramLog", "GetCUBINSize", "GetCUBIN", "GetPTXSize", "GetPTX",
+		"GetErrorString", "Version", "GetNumSupportedArchs", "GetSupportedArchs", "CreateProgram", "CompileProgram", "DestroyProgram",
+		"GetProgramLogSize", "GetProgramLog", "GetCUBINSize", "GetCUBIN", "GetPTXSize", "GetPTX", "AddNameExpression", "GetLoweredName",
 	} {
 		if n.addr[name], err = dlsym(handle, "nvrtc"+name); err != nil {
 			return nil, err
 		}
 	}
-	var count int32
-	if err := n.call("GetNumSupportedArchs", uintptr(unsafe.Pointer(&count))); err != nil {
+	var major, minor, count int32
+	if err := errors.Join(n.call("Version", uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor))),
+		n.call("GetNumSupportedArchs", uintptr(unsafe.Pointer(&count)))); err != nil {
 		return nil, err
 	}
-	n.archs = make([]int32, count)
+	dir := folderOf(handle, n.addr["Version"])
+	// NVRTC opens this by its bare name, which fails where its own folder is not searched. If it is missing, compiling says so.
+	_, _ = dlopen(filepath.Join(dir, fmt.Sprintf("libnvrtc-builtins.so.%d.%d", major, minor)))
+	n.include, n.archs = findHeaders(dir, int(major)), make([]int32, count)
 	return n, n.call("GetSupportedArchs", uintptr(unsafe.Pointer(unsafe.SliceData(n.archs))))
 }
 
@@ -96,43 +67,65 @@ func (n *nvrtc) call(name string, args ...uintptr) error {
 	return fmt.Errorf("nvrtc%s: %s", name, unix.BytePtrToString((*byte)(hostPointer(driver.Ptr(text)))))
 }
 
-// target prefers a cubin, which loads even where NVRTC is newer than the driver. For a device newer than
+// target returns the architecture to compile for. It prefers a cubin, which loads even where NVRTC is a little newer than the
+// driver. That is for one device only, so from sm_90 on it may use what is specific to the architecture. For a device newer than
 // NVRTC it asks for PTX, which the driver finishes.
-func (n *nvrtc) target(arch int) (option, output string, err error) {
-	i, exact := slices.BinarySearch(n.archs, int32(arch))
-	switch {
+func (n *nvrtc) target(arch int) (string, error) {
+	switch i, exact := slices.BinarySearch(n.archs, int32(arch)); {
+	case exact && arch >= 90:
+		return fmt.Sprintf("sm_%da", arch), nil
 	case exact:
-		return fmt.Sprintf("--gpu-architecture=sm_%d", arch), "CUBIN", nil
+		return fmt.Sprint("sm_", arch), nil
 	case i == 0:
-		return "", "", fmt.Errorf("this NVRTC no longer compiles for sm_%d: install that of CUDA 12", arch)
+		return "", fmt.Errorf("this NVRTC no longer compiles for sm_%d: install that of CUDA 12", arch)
 	default:
-		return fmt.Sprintf("--gpu-architecture=compute_%d", n.archs[i-1]), "PTX", nil
+		return fmt.Sprint("compute_", n.archs[i-1]), nil
 	}
 }
 
-func (n *nvrtc) compile(code driver.Code, arch int) (image []byte, err error) {
-	if strings.ContainsRune(code.Source, 0) {
-		return nil, errors.New("its Source has a NUL byte in it (compiled code goes in Image)")
+// output is what one compilation has made.
+type output struct {
+	log, ptx string
+	cubin    []byte // empty for a virtual architecture
+	instance string // the symbol of the template's instance that was asked for
+}
+
+// run compiles a program once. instance is the name of a template's instance to make, or "".
+func (n *nvrtc) run(p *cxx.Program, instance string, options []string) (out output, err error) {
+	for _, name := range p.Implicit {
+		options = append(slices.Clip(options), "--pre-include="+name)
 	}
-	target, output, err := n.target(arch)
-	if err != nil {
-		return nil, err
-	}
-	options := []*byte{cString(target), cString("--std=c++17")}
-	for _, dir := range includeDirs() {
-		options = append(options, cString("--include-path="+dir))
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(p.Files)), func(name string) bool { return name == p.Main })
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = p.Files[name]
 	}
 	var program uintptr
-	if err := n.call("CreateProgram", uintptr(unsafe.Pointer(&program)), uintptr(unsafe.Pointer(cString(code.Source))),
-		uintptr(unsafe.Pointer(cString(code.Name+".cu"))), 0, 0, 0); err != nil {
-		return nil, err
+	if err := n.call("CreateProgram", uintptr(unsafe.Pointer(&program)), uintptr(unsafe.Pointer(cString(p.Files[p.Main]))),
+		uintptr(unsafe.Pointer(cString(p.Main))), uintptr(len(names)), uintptr(unsafe.Pointer(cStrings(texts))), uintptr(unsafe.Pointer(cStrings(names)))); err != nil {
+		return out, err
 	}
 	defer func() { err = errors.Join(err, n.call("DestroyProgram", uintptr(unsafe.Pointer(&program)))) }()
-	if err := n.call("CompileProgram", program, uintptr(len(options)), uintptr(unsafe.Pointer(&options[0]))); err != nil {
-		log, logErr := n.fetch(program, "ProgramLog")
-		return nil, errors.Join(fmt.Errorf("%w\n%s", err, strings.TrimSpace(unix.ByteSliceToString(log))), logErr)
+	expression := cString(instance)
+	defer runtime.KeepAlive(expression)
+	if instance != "" {
+		if err := n.call("AddNameExpression", program, uintptr(unsafe.Pointer(expression))); err != nil {
+			return out, err
+		}
 	}
-	return n.fetch(program, output)
+	if err := n.call("CompileProgram", program, uintptr(len(options)), uintptr(unsafe.Pointer(cStrings(options)))); err != nil {
+		log, logErr := n.fetch(program, "ProgramLog")
+		return output{log: strings.TrimSpace(unix.ByteSliceToString(log))}, errors.Join(err, logErr)
+	}
+	ptx, err1 := n.fetch(program, "PTX")
+	cubin, err2 := n.fetch(program, "CUBIN")
+	out = output{ptx: unix.ByteSliceToString(ptx), cubin: cubin}
+	if err = errors.Join(err1, err2); err == nil && instance != "" {
+		var symbol *byte
+		err = n.call("GetLoweredName", program, uintptr(unsafe.Pointer(expression)), uintptr(unsafe.Pointer(&symbol)))
+		out.instance = unix.BytePtrToString(symbol)
+	}
+	return out, err
 }
 
 func (n *nvrtc) fetch(program uintptr, what string) ([]byte, error) {
@@ -144,15 +137,10 @@ func (n *nvrtc) fetch(program uintptr, what string) ([]byte, error) {
 	return data, n.call("Get"+what, program, uintptr(unsafe.Pointer(&data[0])))
 }
 
-// includeDirs finds the toolkit's headers, for sources that include such files as cuda_fp16.h.
-func includeDirs() []string {
-	for _, root := range toolkitRoots() {
-		targets, _ := filepath.Glob(filepath.Join(root, "targets", "*", "include"))
-		for _, dir := range append([]string{filepath.Join(root, "include")}, targets...) {
-			if _, err := os.Stat(filepath.Join(dir, "cuda_fp16.h")); err == nil {
-				return []string{dir, filepath.Join(dir, "cccl")}
-			}
-		}
+func cStrings(all []string) **byte {
+	pointers := make([]*byte, len(all)+1)
+	for i, s := range all {
+		pointers[i] = cString(s)
 	}
-	return nil
+	return &pointers[0]
 }

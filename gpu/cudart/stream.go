@@ -74,9 +74,12 @@ func (c *context) Enqueue(s driver.Stream, op *driver.Op) error {
 	switch op.Kind {
 	case driver.OpLaunch:
 		d := &op.Launch.Geometry
-		if op.Is(driver.ProgrammaticLaunch) {
-			early := &launchAttribute{id: attributeProgrammatic, value: attributeValue{number: 1}}
-			config := launchConfig{Geometry: *d, stream: uintptr(s), attributes: early, count: 1}
+		if op.Is(driver.ProgrammaticLaunch | driver.Cooperative) { // it has at most one of them
+			attribute := &launchAttribute{id: attributeProgrammatic, value: attributeValue{number: 1}}
+			if op.Is(driver.Cooperative) {
+				attribute.id = attributeCooperative
+			}
+			config := launchConfig{Geometry: *d, stream: uintptr(s), attributes: attribute, count: 1}
 			return c.call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&config)), uintptr(op.Func), uintptr(unsafe.Pointer(op.Launch.Table)), 0)
 		}
 		defer runtime.KeepAlive(op) // its parameters are on the heap
@@ -92,6 +95,9 @@ func (c *context) Enqueue(s driver.Stream, op *driver.Op) error {
 	case driver.OpFill:
 		return c.pass(memsets[op.Width], dst, uintptr(op.Value), bytes/uintptr(op.Width), uintptr(s))
 	case driver.OpPrefetch:
+		if c.platform.pinsManaged { // the driver would refuse it, and the memory does not move
+			return nil
+		}
 		return c.pass(cuMemPrefetchAsync, dst, bytes, uintptr(op.To), uintptr(s))
 	default:
 		return fmt.Errorf("cannot enqueue work of kind %d", op.Kind)

@@ -76,10 +76,15 @@ const (
 	cuMemPrefetchAsync
 	cuModuleLoadDataEx
 	cuModuleGetFunction
+	cuModuleGetFunctionCount
+	cuModuleEnumerateFunctions
+	cuModuleGetGlobal
 	cuModuleUnload
+	cuFuncGetName
 	cuFuncGetParamInfo
 	cuFuncGetAttribute
 	cuFuncSetAttribute
+	cuOccupancyMaxActiveBlocksPerMultiprocessor
 	cuLaunchKernel
 	cuLaunchKernelEx
 	cuGraphCreate
@@ -179,27 +184,32 @@ var symbols = [symbolCount]struct {
 	cuMemPrefetchAsync:                {"cuMemPrefetchAsync", 8000, false},
 	cuModuleLoadDataEx:                {"cuModuleLoadDataEx", 2010, false},
 	cuModuleGetFunction:               {"cuModuleGetFunction", 2000, false},
-	cuModuleUnload:                    {"cuModuleUnload", 2000, false},
-	cuFuncGetParamInfo:                {"cuFuncGetParamInfo", 12040, true},
-	cuFuncGetAttribute:                {"cuFuncGetAttribute", 2020, false},
-	cuFuncSetAttribute:                {"cuFuncSetAttribute", 9000, false},
-	cuLaunchKernel:                    {"cuLaunchKernel", 4000, false},
-	cuLaunchKernelEx:                  {"cuLaunchKernelEx", 11060, false},
-	cuGraphCreate:                     {"cuGraphCreate", 10000, false},
-	cuGraphAddKernelNode:              {"cuGraphAddKernelNode", 12000, false},
-	cuGraphAddMemcpyNode:              {"cuGraphAddMemcpyNode", 10000, false},
-	cuGraphAddMemsetNode:              {"cuGraphAddMemsetNode", 10000, false},
-	cuGraphAddEventRecordNode:         {"cuGraphAddEventRecordNode", 11010, false},
-	cuGraphAddEmptyNode:               {"cuGraphAddEmptyNode", 10000, false},
-	cuGraphAddChildGraphNode:          {"cuGraphAddChildGraphNode", 10000, false},
-	cuGraphAddDependencies:            {"cuGraphAddDependencies", 12030, true},
-	cuGraphKernelNodeSetAttribute:     {"cuGraphKernelNodeSetAttribute", 11000, false},
-	cuGraphInstantiateWithFlags:       {"cuGraphInstantiateWithFlags", 11040, false},
-	cuGraphLaunch:                     {"cuGraphLaunch", 10000, false},
-	cuGraphExecKernelNodeSetParams:    {"cuGraphExecKernelNodeSetParams", 12000, false},
-	cuGraphExecMemcpyNodeSetParams:    {"cuGraphExecMemcpyNodeSetParams", 10020, false},
-	cuGraphExecMemsetNodeSetParams:    {"cuGraphExecMemsetNodeSetParams", 10020, false},
-	cuGraphNodeSetEnabled:             {"cuGraphNodeSetEnabled", 11060, false},
-	cuGraphExecDestroy:                {"cuGraphExecDestroy", 10000, false},
-	cuGraphDestroy:                    {"cuGraphDestroy", 10000, false},
+	cuModuleGetFunctionCount:          {"cuModuleGetFunctionCount", 12040, true},
+	cuModuleEnumerateFunctions:        {"cuModuleEnumerateFunctions", 12040, true},
+	cuModuleGetGlobal:                 {"cuModuleGetGlobal", 3020, false},
+	cuFuncGetName:                     {"cuFuncGetName", 12030, true},
+	cuOccupancyMaxActiveBlocksPerMultiprocessor: {"cuOccupancyMaxActiveBlocksPerMultiprocessor", 6050, false},
+	cuModuleUnload:                 {"cuModuleUnload", 2000, false},
+	cuFuncGetParamInfo:             {"cuFuncGetParamInfo", 12040, true},
+	cuFuncGetAttribute:             {"cuFuncGetAttribute", 2020, false},
+	cuFuncSetAttribute:             {"cuFuncSetAttribute", 9000, false},
+	cuLaunchKernel:                 {"cuLaunchKernel", 4000, false},
+	cuLaunchKernelEx:               {"cuLaunchKernelEx", 11060, false},
+	cuGraphCreate:                  {"cuGraphCreate", 10000, false},
+	cuGraphAddKernelNode:           {"cuGraphAddKernelNode", 12000, false},
+	cuGraphAddMemcpyNode:           {"cuGraphAddMemcpyNode", 10000, false},
+	cuGraphAddMemsetNode:           {"cuGraphAddMemsetNode", 10000, false},
+	cuGraphAddEventRecordNode:      {"cuGraphAddEventRecordNode", 11010, false},
+	cuGraphAddEmptyNode:            {"cuGraphAddEmptyNode", 10000, false},
+	cuGraphAddChildGraphNode:       {"cuGraphAddChildGraphNode", 10000, false},
+	cuGraphAddDependencies:         {"cuGraphAddDependencies", 12030, true},
+	cuGraphKernelNodeSetAttribute:  {"cuGraphKernelNodeSetAttribute", 11000, false},
+	cuGraphInstantiateWithFlags:    {"cuGraphInstantiateWithFlags", 11040, false},
+	cuGraphLaunch:                  {"cuGraphLaunch", 10000, false},
+	cuGraphExecKernelNodeSetParams: {"cuGraphExecKernelNodeSetParams", 12000, false},
+	cuGraphExecMemcpyNodeSetParams: {"cuGraphExecMemcpyNodeSetParams", 10020, false},
+	cuGraphExecMemsetNodeSetParams: {"cuGraphExecMemsetNodeSetParams", 10020, false},
+	cuGraphNodeSetEnabled:          {"cuGraphNodeSetEnabled", 11060, false},
+	cuGraphExecDestroy:             {"cuGraphExecDestroy", 10000, false},
+	cuGraphDestroy:                 {"cuGraphDestroy", 10000, false},
 }

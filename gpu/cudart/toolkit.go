@@ -3,82 +3,116 @@
 package cudart
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
-	"sync"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
 )
 
-// toolkitRoots lists the folders that may hold a CUDA toolkit.
-func toolkitRoots() []string {
-	var roots []string
-	for _, name := range []string{"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"} {
-		if root := os.Getenv(name); root != "" {
-			roots = append(roots, root)
-		}
+// The oldest driver and GPU that the libraries of CUDA 13 work with.
+const (
+	driverFor13 = 13000
+	archFor13   = 75
+)
+
+// toolkitVersions returns the major versions of CUDA whose libraries work with the driver and all its GPUs, the newest first.
+func (p *platform) toolkitVersions() []int {
+	suits := p.version >= driverFor13
+	for _, d := range p.devices {
+		arch, err := d.(*device).arch()
+		suits = suits && (err != nil || arch >= archFor13)
 	}
-	return append(roots, "/usr/local/cuda")
+	if !suits {
+		return []int{12}
+	}
+	return []int{13, 12}
 }
 
-// openToolkitLibrary loads the first of names that is on the library path, or else in a toolkit.
-func openToolkitLibrary(names ...string) (uintptr, error) {
-	dirs := []string{""}
-	for _, root := range toolkitRoots() {
-		dirs = append(dirs, filepath.Join(root, "lib64"), filepath.Join(root, "lib"))
+func toolkitVersions() []int {
+	p, err := open()
+	if err != nil {
+		return []int{13, 12}
 	}
-	for _, dir := range dirs {
+	return p.(*platform).toolkitVersions()
+}
+
+// explainVersions adds to the error of a search why it left CUDA 13 out, if it did.
+func explainVersions(err error, versions []int) error {
+	if slices.Contains(versions, 13) {
+		return err
+	}
+	return fmt.Errorf("%w. That of CUDA 13 would need driver 580, and GPUs of compute capability 7.5 or later", err)
+}
+
+// toolkitRoots lists the folders that may hold a CUDA toolkit: those that the user has chosen, and others.
+func toolkitRoots() (chosen, others []string) {
+	nonEmpty := func(all ...string) []string { return slices.DeleteFunc(all, func(s string) bool { return s == "" }) }
+	versioned, _ := filepath.Glob("/usr/local/cuda-1[23]*")
+	slices.Reverse(versioned)
+	return nonEmpty(os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH")), append(nonEmpty(os.Getenv("CONDA_PREFIX"), "/usr/local/cuda"), versioned...)
+}
+
+// openToolkitLibrary behaves as OpenLibrary says.
+func openToolkitLibrary(names ...string) (uintptr, error) {
+	libraryDirs := func(roots []string) (dirs []string) {
+		for _, root := range roots {
+			dirs = append(dirs, filepath.Join(root, "lib64"), filepath.Join(root, "lib"))
+		}
+		return dirs
+	}
+	chosen, others := toolkitRoots()
+	var broken error
+	for _, dir := range slices.Concat(libraryDirs(chosen), []string{""}, libraryDirs(others)) {
 		for _, name := range names {
-			if handle, err := dlopen(filepath.Join(dir, name)); err == nil {
+			path := filepath.Join(dir, name)
+			handle, err := dlopen(path)
+			if err == nil {
 				return handle, nil
+			}
+			if broken == nil && !isAbsent(path, err) {
+				broken = fmt.Errorf("%s is installed but does not load: %w", path, err)
 			}
 		}
 	}
-	return 0, fmt.Errorf("found no %s on the library path, or under CUDA_HOME, CUDA_PATH, CONDA_PREFIX or /usr/local/cuda",
-		strings.Join(names, " or "))
+	return 0, cmp.Or(broken, fmt.Errorf("found no %s under CUDA_HOME or CUDA_PATH, on the library path, or under CONDA_PREFIX or /usr/local/cuda",
+		strings.Join(names, " or ")))
 }
 
-// nvtx passes names on to profilers. It does nothing where NVTX is not installed.
-type nvtx struct {
-	once   sync.Once
-	handle uintptr
-
-	rangesOnce sync.Once
-	start, end uintptr
-}
-
-// find returns zero for a function that is not there.
-func (n *nvtx) find(function string) (fn uintptr) {
-	n.once.Do(func() { n.handle, _ = openToolkitLibrary("libnvtx3interop.so.1", "libnvToolsExt.so.1") })
-	if n.handle != 0 {
-		fn, _ = dlsym(n.handle, function)
+// folderOf returns where the library is that has an address, or "".
+func folderOf(library, address uintptr) string {
+	var info struct { // a Dl_info
+		path *byte
+		_    [3]uintptr
 	}
-	return fn
-}
-
-func (n *nvtx) name(function string, object uintptr, name string) {
-	if fn := n.find(function); fn != 0 {
-		invoke(fn, object, uintptr(unsafe.Pointer(cString(name))))
+	dladdr, err := dlsym(library, "dladdr") // from the C library, on which it depends
+	if err != nil || invoke(dladdr, address, uintptr(unsafe.Pointer(&info))) == 0 {
+		return ""
 	}
+	path, err := filepath.EvalSymlinks(unix.BytePtrToString(info.path))
+	if err != nil {
+		return ""
+	}
+	return filepath.Dir(path)
 }
 
-// Profiled goes by the variable through which NVTX finds its tool. Without that, ranges would go nowhere.
-func (p *platform) Profiled() bool {
-	p.nvtx.rangesOnce.Do(func() {
-		if os.Getenv("NVTX_INJECTION64_PATH") != "" {
-			p.nvtx.start, p.nvtx.end = p.nvtx.find("nvtxRangeStartA"), p.nvtx.find("nvtxRangeEnd")
+// findHeaders returns the folder of the toolkit's headers for a library in dir, or "". They must be of its major version.
+func findHeaders(dir string, major int) string {
+	candidates := []string{filepath.Join(dir, "../include"), filepath.Join(dir, "../../cuda_runtime/include")} // the second is pip's
+	for _, root := range slices.Concat(toolkitRoots()) {
+		targets, _ := filepath.Glob(filepath.Join(root, "targets", "*", "include"))
+		candidates = append(append(candidates, filepath.Join(root, "include")), targets...)
+	}
+	version := regexp.MustCompile(fmt.Sprintf(`#define\s+CUDART_VERSION\s+%d\d\d\d\b`, major))
+	for _, candidate := range candidates {
+		if text, err := os.ReadFile(filepath.Join(candidate, "cuda_runtime_api.h")); err == nil && version.Match(text) {
+			return candidate
 		}
-	})
-	return p.nvtx.start != 0 && p.nvtx.end != 0
-}
-
-func (p *platform) Range(name string) (end func()) {
-	if !p.Profiled() {
-		return func() {}
 	}
-	id, _, _ := purego.SyscallN(p.nvtx.start, uintptr(unsafe.Pointer(cString(name))))
-	return func() { jump(p.nvtx.end, id) }
+	return ""
 }

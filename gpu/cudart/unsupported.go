@@ -12,6 +12,8 @@ var errNoCUDA = fmt.Errorf("%w: this program was built without CUDA, which needs
 
 func open() (driver.Platform, error) { return nil, errNoCUDA }
 
+func toolkitVersions() []int { return nil }
+
 func openToolkitLibrary(...string) (uintptr, error) { return 0, errNoCUDA }
 
 func dlsym(uintptr, string) (uintptr, error) { return 0, errNoCUDA }

@@ -24,10 +24,11 @@ type device struct {
 	jitters    atomic.Uint64   // how many it has made
 	largeReads atomic.Uint64   // launches that read more than is always checked
 
-	mu        sync.Mutex // guards flags, settings and maxShared
+	mu        sync.Mutex // guards the rest
 	flags     uint
 	settings  map[driver.Setting]uint64
 	maxShared map[driver.Func]int
+	variables map[driver.Module]map[string]*block
 }
 
 const (
@@ -56,6 +57,7 @@ func newDevice(p *platform, id int) *device {
 	d := &device{
 		platform: p, id: id, size: p.memory[min(id, len(p.memory)-1)],
 		wake: make(pauser, 1), settings: maps.Clone(defaultSettings), maxShared: map[driver.Func]int{},
+		variables: map[driver.Module]map[string]*block{},
 	}
 	if p.stalling {
 		d.stalls = newStalls()

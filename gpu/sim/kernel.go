@@ -12,9 +12,11 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
-func (d *device) Compile(code driver.Code) (driver.Code, error) { return code, nil }
+func (d *device) Compile(code driver.Code) (driver.Compiled, error) {
+	return driver.Compiled{Name: code.Name}, nil
+}
 
-func (d *device) LoadModule(code driver.Code) (driver.Module, error) {
+func (d *device) LoadModule(code driver.Compiled) (driver.Module, error) {
 	if err := d.begin(Call{Name: "cuModuleLoadDataEx", Kernel: code.Name}); err != nil {
 		return 0, err
 	}
@@ -37,6 +39,35 @@ func (d *device) Function(m driver.Module, name string) (driver.Function, error)
 	return driver.Function{Handle: f}, nil
 }
 
+func (d *device) Variable(m driver.Module, name string, bytes int) (driver.Memory, error) {
+	if err := d.begin(Call{Name: "cuModuleGetGlobal"}); err != nil {
+		return driver.Memory{}, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if b := d.variables[m][name]; b != nil {
+		return b.memory(), nil
+	}
+	b, err := d.newBlock(driver.DeviceMemory, bytes)
+	if err != nil {
+		return driver.Memory{}, err
+	}
+	clear(b.data)
+	if d.variables[m] == nil {
+		d.variables[m] = map[string]*block{}
+	}
+	d.variables[m][name] = b
+	return b.memory(), nil
+}
+
+// BlocksPerProcessor knows nothing of a kernel's registers or static shared memory, so a real device may allow fewer.
+func (d *device) BlocksPerProcessor(_ driver.Func, threads, sharedBytes int) (int, error) {
+	const mostBlocks = 32
+	warps := (threads + 31) / 32
+	blocks := min(mostBlocks, attributes[driver.AttrMaxThreadsPerMultiproc]/32/warps, maxSharedOptIn/max(sharedBytes, 1))
+	return blocks, d.begin(Call{Name: "cuOccupancyMaxActiveBlocksPerMultiprocessor"})
+}
+
 func (d *device) AllowShared(f driver.Func, bytes int) error {
 	const call = "cuFuncSetAttribute"
 	if err := d.begin(Call{Name: call}); err != nil {
@@ -52,6 +83,13 @@ func (d *device) AllowShared(f driver.Func, bytes int) error {
 }
 
 func (d *device) UnloadModule(m driver.Module) error {
+	d.mu.Lock()
+	for _, b := range d.variables[m] {
+		_, _ = d.forget("cuModuleUnload", b.memory()) // nothing else can have freed it
+		b.spoil()
+	}
+	delete(d.variables, m)
+	d.mu.Unlock()
 	return d.modules.release(d, "cuModuleUnload", uintptr(m))
 }
 
@@ -152,9 +190,12 @@ func (d *device) arguments(l *driver.Launch) (args []reflect.Value, spans []span
 		t := fn.In(len(args))
 		v := reflect.New(t).Elem()
 		switch {
-		case !arg.IsBuffer():
+		case !arg.IsBuffer() && t.Kind() != reflect.Slice:
 			v.Set(reflect.NewAt(t, l.Params()[i]).Elem())
-		case arg.Span() > 0:
+		case arg.Word == 0: // the slice is nil exactly where the pointer would be null
+		case arg.Span() == 0:
+			v.Set(reflect.MakeSlice(t, 0, 0))
+		default:
 			s, found := d.space.find(*(*driver.Ptr)(l.Params()[i]), arg.Span())
 			if !found || !d.reaches(s.block) {
 				return nil, nil, false

@@ -177,10 +177,24 @@ func (d *Device) Check(err error) error {
 	if _, fromDriver := errors.AsType[*driver.Error](err); !fromDriver {
 		return err
 	}
-	if errors.Is(err, driver.ErrDeviceLost) {
+	if errors.Is(err, driver.ErrDeviceLost) || d.caps.UnknownErrorsMayLast && driver.MayLast(err) && d.probeFails() {
 		return d.lose(err)
 	}
 	return &deviceError{d.String(), err}
+}
+
+// probeFails reports whether the device fails even a question whose answer is known.
+func (d *Device) probeFails() bool {
+	if !d.calls.Acquire() { // it is being closed or reset
+		return false
+	}
+	defer d.endCall()
+	a := d.active.Load()
+	if a == nil {
+		return false
+	}
+	_, err := a.context.Query(a.probe)
+	return err != nil
 }
 
 func (d *Device) lose(cause error) error {

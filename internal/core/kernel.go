@@ -3,10 +3,10 @@ package core
 import (
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
-	"unsafe"
+	"io/fs"
+	"reflect"
 
+	"github.com/braid/braid/internal/cxx"
 	"github.com/braid/braid/internal/driver"
 )
 
@@ -17,6 +17,9 @@ type Kernel struct {
 	Image        []byte
 	Sim          any
 	Programmatic bool
+	Cooperative  bool
+	Headers      fs.FS
+	Options      []string
 }
 
 // maxCodeBytes is the longest Source or Image.
@@ -36,201 +39,72 @@ func (k *Kernel) check() error {
 	return nil
 }
 
-// kernelCache holds what a device has loaded. It goes by the code itself, so Kernel values made afresh for
-// each use neither load again nor pile up.
-type kernelCache struct {
-	mu        sync.RWMutex // guards the maps
-	modules   map[moduleKey]*module
-	functions map[functionKey]*function // a shortcut that reads no image
-	latest    atomic.Pointer[function]  // and one that hashes no source
+// code reads the headers that the kernel's source includes.
+func (k *Kernel) code() (code driver.Code, err error) {
+	if code = (driver.Code{Name: k.Name, Image: k.Image}); len(k.Image) == 0 {
+		code.Options = k.Options
+		code.Source, code.Headers, err = cxx.Gather(k.Source, k.Headers)
+	}
+	return code, err
 }
 
-type moduleKey struct {
-	code    string
-	isImage bool
-}
-
-type functionKey struct {
-	name, source string
-	image        *byte
-	imageBytes   int
-}
-
-func (key *functionKey) matches(k *Kernel) bool {
-	return key.image == unsafe.SliceData(k.Image) && key.imageBytes == len(k.Image) && key.name == k.Name && key.source == k.Source
-}
-
-type module struct {
-	key     moduleKey
-	openers int // guarded by the cache's lock
-
-	mu        sync.Mutex // held while loading, so that many callers load once
-	handle    driver.Module
-	functions map[string]*function
-}
-
-type function struct {
-	driver.Function
-	key functionKey // under which it was first asked for
-	// alias is the last other key that it was asked for under, from another copy of the image. The cache's lock guards it.
-	alias functionKey
-
-	sharedMu sync.Mutex // held while shared is raised
-	shared   atomic.Int64
+// withKernel loads k, and calls fn with the device current.
+func (d *Device) withKernel(k *Kernel, fn func(driver.Calls, *function) error) error {
+	if err := k.check(); err != nil {
+		return err
+	}
+	return d.Call(func(c driver.Calls) error {
+		f, err := d.load(k)
+		if err != nil {
+			return err
+		}
+		if err := fn(c, f); err != nil {
+			return fmt.Errorf("kernel %q: %w", k.Name, err)
+		}
+		return nil
+	})
 }
 
 // Preload compiles and loads k.
 func (d *Device) Preload(k *Kernel) error {
-	if err := k.check(); err != nil {
-		return err
-	}
-	return d.Call(func(driver.Calls) error {
-		_, err := d.load(k)
+	return d.withKernel(k, func(driver.Calls, *function) error { return nil })
+}
+
+// ResidentBlocks returns how many blocks of k the device can run at once. It ignores the grid of dims.
+func (d *Device) ResidentBlocks(k *Kernel, dims driver.Dims) (blocks int, err error) {
+	err = d.withKernel(k, func(_ driver.Calls, f *function) error {
+		var g driver.Geometry
+		dims.Grid = [3]int{1}
+		if err := setGeometry(&g, &dims); err != nil {
+			return err
+		}
+		if err := f.allowShared(d, int64(g.SharedBytes)); err != nil {
+			return err
+		}
+		blocks, err = f.residentBlocks(d, &g)
 		return err
 	})
+	return blocks, err
 }
 
-func (d *Device) load(k *Kernel) (*function, error) {
-	if k.Sim == nil && d.caps.RunsGo {
-		return nil, fmt.Errorf("kernel %q has no Sim function, so it cannot run on the simulator", k.Name)
-	}
-	c := &d.kernels
-	if f := c.latest.Load(); f != nil && f.key.matches(k) {
-		return f, nil
-	}
-	key := functionKey{k.Name, k.Source, unsafe.SliceData(k.Image), len(k.Image)}
-	c.mu.RLock()
-	f := c.functions[key]
-	c.mu.RUnlock()
-	if f != nil {
-		c.latest.Store(f)
-		return f, nil
-	}
-	m := c.openModule(k)
-	defer c.closeModule(m)
-	f, err := m.function(d, k, key)
-	if err != nil {
-		return nil, fmt.Errorf("kernel %q: %w", k.Name, err)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if key != f.key { // only one alias is kept, since each keeps a copy of the image alive
-		delete(c.functions, f.alias)
-		f.alias = key
-	}
-	c.functions[key] = f
-	return f, nil
-}
-
-// openModule returns the entry for k's code, which may not be loaded yet. The caller must pass it to closeModule.
-func (c *kernelCache) openModule(k *Kernel) *module {
-	key := moduleKey{code: k.Source}
-	if len(k.Image) > 0 {
-		key = moduleKey{code: string(k.Image), isImage: true}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.modules == nil {
-		c.modules, c.functions = map[moduleKey]*module{}, map[functionKey]*function{}
-	}
-	m := c.modules[key]
-	if m == nil {
-		m = &module{key: key, functions: map[string]*function{}}
-		c.modules[key] = m
-	}
-	m.openers++
-	return m
-}
-
-// closeModule forgets code that could not be loaded, once nobody else is trying.
-func (c *kernelCache) closeModule(m *module) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m.openers--; m.openers == 0 && m.handle == 0 {
-		delete(c.modules, m.key)
-	}
-}
-
-// function remembers no failure, so that a passing one does not stick.
-func (m *module) function(d *Device, k *Kernel, key functionKey) (f *function, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if f := m.functions[k.Name]; f != nil {
-		return f, nil
-	}
-	code := driver.Code{Name: k.Name, Source: k.Source, Image: k.Image}
-	if m.handle == 0 {
-		if code, err = d.compile(code); err != nil {
-			return nil, err
-		}
-	}
-	f = &function{key: key}
-	err = d.CallBlocking(func(c driver.Calls) (err error) {
-		if m.handle == 0 {
-			if m.handle, err = c.LoadModule(code); err != nil {
-				return err
-			}
-		}
-		f.Function, err = c.Function(m.handle, k.Name)
-		return err
-	})
+// Variable returns the __device__ or __constant__ variable of k's code that has a name and n elements.
+func Variable[T any](d *Device, k *Kernel, name string, n int) (b *Buffer[T], err error) {
+	bytes, err := bufferBytes[T](n)
 	if err != nil {
 		return nil, err
 	}
-	m.functions[k.Name] = f
-	return f, nil
-}
-
-// compile bounds the threads that are in the compiler at once.
-func (d *Device) compile(code driver.Code) (compiled driver.Code, err error) {
-	if len(code.Image) == 0 {
-		d.platform.compiles <- struct{}{}
-		defer func() { <-d.platform.compiles }()
-	}
-	err = d.Inspect(func(drv driver.Device) (err error) {
-		compiled, err = drv.Compile(code)
-		return err
+	err = d.withKernel(k, func(c driver.Calls, f *function) error {
+		memory, err := c.Variable(f.module.handle, name, bytes)
+		if err != nil {
+			return fmt.Errorf("variable %q: %w", name, err)
+		}
+		if memory.Bytes != bytes {
+			return fmt.Errorf("variable %q has %d bytes, and %d elements of %v have %d", name, memory.Bytes, n, reflect.TypeFor[T](), bytes)
+		}
+		a := &Allocation{device: d, memory: memory, foreign: true, variableOf: f.module}
+		a.register()
+		b = newBuffer[T](a, bytes)
+		return nil
 	})
-	return compiled, err
-}
-
-// fit checks a launch against the compiled kernel, and raises its shared memory limit if need be.
-func (f *function) fit(d *Device, l *driver.Launch) error {
-	if f.Params != nil && len(f.Params) != len(l.Args) {
-		return fmt.Errorf("its code takes %d arguments, and %d were given", len(f.Params), len(l.Args))
-	}
-	for i, size := range f.Params {
-		if given := l.Args[i].Size(); given != size {
-			return fmt.Errorf("argument %d has %d bytes, and the parameter in its code has %d", i+1, given, size)
-		}
-	}
-	// The default limit includes static shared memory, so even a small request may be above it.
-	want := int64(l.SharedBytes)
-	if want == 0 || want <= f.shared.Load() {
-		return nil
-	}
-	f.sharedMu.Lock()
-	defer f.sharedMu.Unlock()
-	if want <= f.shared.Load() {
-		return nil
-	}
-	if err := d.Call(func(c driver.Calls) error { return c.AllowShared(f.Handle, int(want)) }); err != nil {
-		return fmt.Errorf("it cannot have %d bytes of shared memory: %w", want, err)
-	}
-	f.shared.Store(want)
-	return nil
-}
-
-func (c *kernelCache) unload(calls driver.Calls) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var err error
-	for _, m := range c.modules {
-		if m.handle != 0 {
-			err = errors.Join(err, calls.UnloadModule(m.handle))
-		}
-	}
-	c.modules, c.functions = nil, nil
-	c.latest.Store(nil)
-	return err
+	return b, err
 }

@@ -10,6 +10,12 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
+// NullPointer is the type of Null.
+type NullPointer uintptr
+
+// Null is gpu.Null.
+const Null NullPointer = 0
+
 // NewLaunch checks a kernel's arguments and packs them.
 func NewLaunch(k *Kernel, dims driver.Dims, args []any) (w Work, err error) {
 	err = w.SetLaunch(k, &dims, args)
@@ -48,7 +54,7 @@ var (
 func setGeometry(g *driver.Geometry, d *driver.Dims) error {
 	for i := range 3 {
 		if d.Grid[i] < 0 || d.Grid[i] > maxGrid[i] {
-			return fmt.Errorf("the grid %v is negative or larger than %v", d.Grid, maxGrid)
+			return badGrid(d.Grid)
 		}
 		if d.Block[i] < 0 || d.Block[i] > maxBlock[i] {
 			return fmt.Errorf("the block %v is negative or larger than %v", d.Block, maxBlock)
@@ -67,6 +73,14 @@ func setGeometry(g *driver.Geometry, d *driver.Dims) error {
 	return nil
 }
 
+func badGrid(grid [3]int) error {
+	err := fmt.Errorf("the grid %v is negative or larger than %v", grid, maxGrid)
+	if grid[1] > maxGrid[1] {
+		return fmt.Errorf("%w. That is CUDA's limit, by which Cover2D covers at most 524,280 rows: use Cover, or put the longer side in x", err)
+	}
+	return err
+}
+
 // pack fills in l.Args and l.Table, and returns the buffers among args.
 //
 // The arguments, the table of pointers to them, and the values that are larger than a word share one block. The pointers
@@ -83,11 +97,11 @@ func pack(l *driver.Launch, args []any) ([]Use, error) {
 		var err error
 		switch v := given.(type) { // the commonest types need no reflection
 		case int32:
-			*arg = wordArg(v)
+			*arg = wordArg(v, int32ID)
 		case uint32:
-			*arg = wordArg(v)
+			*arg = wordArg(v, uint32ID)
 		case float32:
-			*arg = wordArg(v)
+			*arg = wordArg(v, float32ID)
 		case Use:
 			uses = append(uses, v)
 			*arg, err = packBuffer(v)
@@ -117,8 +131,8 @@ func pack(l *driver.Launch, args []any) ([]Use, error) {
 	return kept, nil
 }
 
-func wordArg[T int32 | uint32 | float32](v T) driver.Arg {
-	arg := driver.ValueArg(4)
+func wordArg[T int32 | uint32 | float32](v T, typeID uint32) driver.Arg {
+	arg := driver.ValueArg(4, typeID)
 	*(*T)(unsafe.Pointer(&arg.Word)) = v
 	return arg
 }
@@ -131,7 +145,7 @@ func packBuffer(u Use) (driver.Arg, error) {
 	case u.isScratch:
 		return driver.Arg{}, errors.New("is a Scratch: launch from a Late task, and pass the buffer that it has in that run")
 	case u.view == nil:
-		return driver.Arg{}, errors.New("is a nil buffer")
+		return driver.Arg{}, errors.New("is a nil buffer: for a null pointer, pass gpu.Null")
 	}
 	return driver.BufferArg(u.Addr(), u.bytes, u.mode), nil
 }
@@ -144,7 +158,7 @@ func packValue(block []uint64, i int, value any) ([]uint64, error) {
 		return block, err
 	}
 	arg := argAt(block, i)
-	*arg = driver.ValueArg(int(min(t.Size(), driver.MaxParamBytes+1)))
+	*arg = driver.ValueArg(int(min(t.Size(), driver.MaxParamBytes+1)), typeID(t))
 	at := &arg.Word
 	switch size := arg.Size(); {
 	case size > driver.MaxParamBytes:
@@ -164,7 +178,7 @@ func argAt(block []uint64, i int) *driver.Arg { return (*driver.Arg)(unsafe.Poin
 func checkValueType(t reflect.Type) error {
 	switch {
 	case t == nil:
-		return errors.New("is nil")
+		return errors.New("is nil: for a null pointer, pass gpu.Null")
 	case t.Kind() == reflect.Int || t.Kind() == reflect.Uint:
 		return fmt.Errorf("is of type %v, whose size is not fixed: write %[2]v32(x) or %[2]v64(x)", t, t.Kind())
 	case t.Kind() == reflect.Slice:
@@ -198,7 +212,7 @@ func checkSim(sim reflect.Value, args []any) error {
 			if elem := a.use().view.elem; want.Kind() != reflect.Slice || want.Elem() != elem {
 				return fmt.Errorf("argument %d is a buffer of %v, and its Sim takes %v", i+1, elem, want)
 			}
-		} else if got := reflect.TypeOf(arg); got != want {
+		} else if got := reflect.TypeOf(arg); got != want && (got != nullType || want.Kind() != reflect.Slice) {
 			return fmt.Errorf("argument %d is of type %v, and its Sim takes %v", i+1, got, want)
 		}
 	}

@@ -18,14 +18,15 @@ const keepDeviceBytes = 1 << 30
 
 // Allocation is the memory behind a buffer and its views. It never refers to them, so they can be collected.
 type Allocation struct {
-	device  *Device
-	memory  driver.Memory
-	foreign bool
-	scratch *ScratchKey // nil unless a run owns it
-	refs    Refs
-	serial  uint64
-	region  audit.Region
-	exposed atomic.Bool // Data has been called
+	device     *Device
+	memory     driver.Memory
+	foreign    bool
+	scratch    *ScratchKey // nil unless a run owns it
+	variableOf *module     // nil unless it is a variable of that code
+	refs       Refs
+	serial     uint64
+	region     audit.Region
+	exposed    atomic.Bool // Data has been called
 
 	mu      sync.Mutex // guards streams
 	streams []streamUse

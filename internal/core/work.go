@@ -120,11 +120,8 @@ func (d *Device) Bind(op *driver.Op, w *Work) error {
 		if err != nil {
 			return err
 		}
-		if err := f.fit(d, op.Launch); err != nil {
+		if err := f.bind(d, op, w); err != nil {
 			return fmt.Errorf("kernel %q: %w", w.Kernel.Name, err)
-		}
-		if op.Func, op.Traits = f.Handle, f.Traits; !w.Kernel.Programmatic {
-			op.Traits &^= driver.ProgrammaticLaunch
 		}
 	case d.Crosses(w):
 		return d.bindCrossing(op, w.Uses[0].Allocation(), w.Uses[1].Allocation())

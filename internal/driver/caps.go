@@ -26,6 +26,9 @@ type Caps struct {
 	// GraphBytes and GraphNodeBytes are about how much device memory a Graph takes, and each of its nodes.
 	GraphBytes, GraphNodeBytes int
 
+	// UnknownErrorsMayLast says that an error for which MayLast holds is a fault if the next call fails too.
+	UnknownErrorsMayLast bool
+
 	// RunsGo says that a launch calls the kernel's Sim function, and not its code.
 	RunsGo bool
 	// VirtualTime says that the device may be inside a testing/synctest bubble, which goroutines from outside, such as

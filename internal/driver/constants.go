@@ -70,6 +70,7 @@ const (
 	CodePeerEnabled         = 704 // CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
 	codeContextDestroyed    = 709 // CUDA_ERROR_CONTEXT_IS_DESTROYED
 	codeAssert              = 710 // CUDA_ERROR_ASSERT
+	CodeTooManyPeers        = 711 // CUDA_ERROR_TOO_MANY_PEERS
 	codeHardwareStack       = 714 // CUDA_ERROR_HARDWARE_STACK_ERROR
 	codeIllegalInstruction  = 715 // CUDA_ERROR_ILLEGAL_INSTRUCTION
 	codeMisalignedAddress   = 716 // CUDA_ERROR_MISALIGNED_ADDRESS
@@ -77,6 +78,8 @@ const (
 	codeInvalidPC           = 718 // CUDA_ERROR_INVALID_PC
 	CodeLaunchFailed        = 719 // CUDA_ERROR_LAUNCH_FAILED
 	codeTensorMemoryLeak    = 721 // CUDA_ERROR_TENSOR_MEMORY_LEAK
+	codeMPSFailure          = 806 // CUDA_ERROR_MPS_RPC_FAILURE
+	codeMPSTerminated       = 810 // CUDA_ERROR_MPS_CLIENT_TERMINATED
 	CodeCaptureUnsupported  = 900 // CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
 	codeExternalDevice      = 911 // CUDA_ERROR_EXTERNAL_DEVICE
 	CodeUnknown             = 999 // CUDA_ERROR_UNKNOWN

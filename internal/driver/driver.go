@@ -80,7 +80,7 @@ type Device interface {
 	Reset() error
 	NewPauser() Pauser
 	// Compile returns code in a form that LoadModule takes. It may take seconds, but holds up no other call.
-	Compile(code Code) (Code, error)
+	Compile(code Code) (Compiled, error)
 	Open() (Context, error)
 }
 
@@ -250,29 +250,20 @@ type MemoryCalls interface {
 // CodeCalls load kernels and build replayable graphs. All of them may stall behind a running kernel.
 type CodeCalls interface {
 	// LoadModule takes what Device.Compile has returned.
-	LoadModule(code Code) (Module, error)
+	LoadModule(code Compiled) (Module, error)
+	// Function takes a name as signature.Find does, and fails with its errors.
 	Function(m Module, name string) (Function, error)
+	// Variable returns the memory of a variable with a C++ name, which lasts as long as the module. A back end that does not
+	// know the variable's size takes bytes for it.
+	Variable(m Module, name string, bytes int) (Memory, error)
+	// BlocksPerProcessor returns how many blocks of f one multiprocessor can run at once.
+	BlocksPerProcessor(f Func, threads, sharedBytes int) (int, error)
 	// AllowShared raises the dynamic shared memory that f may be launched with.
 	AllowShared(f Func, bytes int) error
 	UnloadModule(m Module) error
 	// NewGraph sets each node's Handle, which stays valid if the node is Updatable.
 	NewGraph(nodes []GraphNode) (Graph, error)
 	DestroyGraph(g Graph) error
-}
-
-// Function is a kernel of a loaded module.
-type Function struct {
-	Handle Func
-	Params []int // their sizes; nil if they are unknown
-	// Traits has ProgrammaticLaunch if its code can wait for the kernel ahead of it.
-	Traits Traits
-}
-
-// Code is what a module is made from: an image if there is one, else CUDA C++.
-type Code struct {
-	Name   string // for messages
-	Source string
-	Image  []byte
 }
 
 // Setting names a value that a context keeps. Values from zero up are CUlimit's.

@@ -39,8 +39,14 @@ func (e *Error) Is(target error) bool {
 		return target == ErrOutOfMemory
 	case codeECC, codeNVLink, codeContained, CodeIllegalAddress, codeLaunchTimeout, codeContextDestroyed, codeAssert,
 		codeHardwareStack, codeIllegalInstruction, codeMisalignedAddress, codeInvalidAddressSpace, codeInvalidPC,
-		CodeLaunchFailed, codeTensorMemoryLeak, codeExternalDevice:
+		CodeLaunchFailed, codeTensorMemoryLeak, codeMPSTerminated, codeExternalDevice:
 		return target == ErrDeviceLost
 	}
 	return false
+}
+
+// MayLast reports whether err has a code that a context sometimes recovers from, and sometimes not.
+func MayLast(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && (e.Code == CodeUnknown || e.Code == codeMPSFailure)
 }

@@ -44,6 +44,8 @@ const (
 	// Clustered says that its kernel's blocks run in clusters. It must neither be in an updatable node nor go into
 	// one: CUDA accepts the update, but the node then runs its later kernels in those clusters too.
 	Clustered
+	// Cooperative runs all its blocks at once, so that they can wait for each other. It is kept out of updatable nodes too.
+	Cooperative
 )
 
 // Is reports whether op has a trait.
@@ -97,11 +99,14 @@ const (
 type Arg struct {
 	// Word holds the argument's bytes, if they fit.
 	Word uint64
-	info uint64 // from the low bits up: the mode in 2, whether it is a buffer in 1, the size in 13, and the span in 48
+	info uint64 // from the low bits up: the mode in 2, whether it is a buffer in 1, the size in 13, and the span or the type in 48
 }
 
-// ValueArg returns an argument of up to 8,191 bytes that is not a buffer.
-func ValueArg(size int) Arg { return Arg{info: uint64(size) << 3} }
+// ValueArg returns an argument of up to 8,191 bytes that is not a buffer. typeID stands for its Go type.
+func ValueArg(size int, typeID uint32) Arg { return Arg{info: uint64(typeID)<<16 | uint64(size)<<3} }
+
+// TypeID returns what ValueArg was given.
+func (a Arg) TypeID() uint32 { return uint32(a.info >> 16) }
 
 // BufferArg returns the argument for span bytes at an address.
 func BufferArg(addr Ptr, span int, mode Mode) Arg {

@@ -82,10 +82,12 @@ func (*null) Alloc(kind driver.MemoryKind, bytes int) (driver.Memory, error) {
 func (*null) Free(driver.Memory) error { return nil }
 func (*null) Scrub(driver.Memory)      {}
 
-func (*null) Compile(code driver.Code) (driver.Code, error)   { return code, nil }
-func (n *null) LoadModule(driver.Code) (driver.Module, error) { return driver.Module(n.handle()), nil }
-func (*null) UnloadModule(driver.Module) error                { return nil }
-func (*null) DestroyGraph(driver.Graph) error                 { return nil }
+func (*null) Compile(driver.Code) (driver.Compiled, error) { return driver.Compiled{}, nil }
+func (n *null) LoadModule(driver.Compiled) (driver.Module, error) {
+	return driver.Module(n.handle()), nil
+}
+func (*null) UnloadModule(driver.Module) error { return nil }
+func (*null) DestroyGraph(driver.Graph) error  { return nil }
 
 func (n *null) Function(driver.Module, string) (driver.Function, error) {
 	return driver.Function{Handle: driver.Func(n.handle())}, nil

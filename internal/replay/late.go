@@ -12,14 +12,15 @@ type Form struct {
 	Kind     driver.OpKind // OpNone if the choice is not a single operation
 	Dst, Src driver.MemoryKind
 	// Download is set for a transfer to Go memory, which needs an epilogue on the host.
-	Download  bool
-	Clustered bool
+	Download bool
+	// Special is set for a launch in clusters or a cooperative one, which no updatable node may have.
+	Special bool
 }
 
 // updatable reports whether a node can be given work of this form.
 func (f Form) updatable() bool {
 	return (f.Kind == driver.OpLaunch || f.Kind == driver.OpCopy || f.Kind == driver.OpFill) &&
-		f.Dst != driver.ManagedMemory && f.Src != driver.ManagedMemory && !f.Clustered
+		f.Dst != driver.ManagedMemory && f.Src != driver.ManagedMemory && !f.Special
 }
 
 // example is a recent choice of a Late task that had work.

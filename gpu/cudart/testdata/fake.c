@@ -1,15 +1,28 @@
 // A stand-in for libcuda with two devices that do no work. It keeps each thread's stack of contexts and counts
-// retains and resets. Macros make it faulty:
+// retains and resets. Macros make it old or faulty:
 //   VERSION       the CUDA version that it claims
+//   ARCH          the devices' compute capability, such as 90
+//   CONCURRENT    whether they have concurrent managed access
+//   PEER_ERROR    what giving a device access to another's memory returns
 //   VERSION_ERROR what cuDriverGetVersion returns
 //   INIT_ERROR    what cuInit returns
 //   MISSING       a function for which cuGetProcAddress succeeds and gives null
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #ifndef VERSION
 #define VERSION 12000
+#endif
+#ifndef ARCH
+#define ARCH 90
+#endif
+#ifndef CONCURRENT
+#define CONCURRENT 1
+#endif
+#ifndef PEER_ERROR
+#define PEER_ERROR 0
 #endif
 #ifndef VERSION_ERROR
 #define VERSION_ERROR 0
@@ -21,17 +34,21 @@
 #define MISSING ""
 #endif
 
-enum { DEVICES = 2, INVALID_VALUE = 1, INVALID_CONTEXT = 201, FIRST_CONTEXT = 0x100 };
+enum { DEVICES = 2, INVALID_VALUE = 1, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, FIRST_CONTEXT = 0x100 };
 
 static __thread uintptr_t stack[64];
 static __thread int depth;
-static int retains[DEVICES], resets[DEVICES], peerCopies, poolShares;
+static int retains[DEVICES], resets[DEVICES], peerCopies, poolShares, managedAllocations, launchError, queryError;
 static uintptr_t handles = 0x10000;
 
 int fakeRetains(int device) { return retains[device]; }
 int fakeResets(int device) { return resets[device]; }
 int fakePeerCopies(void) { return peerCopies; }
 int fakePoolShares(void) { return poolShares; }
+
+int fakeManagedAllocations(void) { return managedAllocations; }
+// fakeFail sets what launches and queries return from now on.
+void fakeFail(int launches, int queries) { launchError = launches; queryError = queries; }
 
 int cuDriverGetVersion(int* version) { *version = VERSION; return VERSION_ERROR; }
 
@@ -53,7 +70,19 @@ static int pop(void) { return depth > 0 ? (depth--, 0) : INVALID_CONTEXT; }
 static int getCurrent(uintptr_t* context) { *context = depth > 0 ? stack[depth - 1] : 0; return 0; }
 static int setCurrent(uintptr_t context) { pop(); return context ? push(context) : 0; }
 static int getDevice(int* device) { if (depth > 0) *device = stack[depth - 1] - FIRST_CONTEXT; return needContext(); }
-static int share(void) { poolShares++; return 0; }
+static int share(void) { poolShares++; return PEER_ERROR; }
+static int launch(void) { return launchError ? launchError : needContext(); }
+static int query(void) { return queryError; }
+static int allocate(void** address, size_t bytes) { *address = calloc(1, bytes); return needContext(); }
+static int allocateManaged(void** address, size_t bytes) { managedAllocations++; return allocate(address, bytes); }
+static int freeHost(void* address) { free(address); return needContext(); }
+static int prefetch(void) { return CONCURRENT ? needContext() : INVALID_DEVICE; }
+
+static int attribute(int* value, int id) {
+	enum { COMPUTE_MAJOR = 75, COMPUTE_MINOR = 76, CONCURRENT_MANAGED_ACCESS = 89 };
+	*value = id == COMPUTE_MAJOR ? ARCH / 10 : id == COMPUTE_MINOR ? ARCH % 10 : id == CONCURRENT_MANAGED_ACCESS ? CONCURRENT : 1;
+	return 0;
+}
 
 static int copyPeer(uintptr_t dst, uintptr_t dstContext, uintptr_t src, uintptr_t srcContext) {
 	if (dstContext + srcContext != 2 * FIRST_CONTEXT + 1) return INVALID_VALUE;
@@ -64,15 +93,16 @@ static int copyPeer(uintptr_t dst, uintptr_t dstContext, uintptr_t src, uintptr_
 static const struct { const char* name; void* fn; } functions[] = {
 	{"cuInit", init}, {"cuGetErrorName", errorText}, {"cuGetErrorString", errorText},
 	{"cuDeviceGetCount", deviceCount}, {"cuDeviceGet", deviceGet}, {"cuDeviceGetName", deviceName},
-	{"cuDeviceTotalMem", totalMem}, {"cuDeviceGetAttribute", one}, {"cuDeviceCanAccessPeer", one},
+	{"cuDeviceTotalMem", totalMem}, {"cuDeviceGetAttribute", attribute}, {"cuDeviceCanAccessPeer", one},
 	{"cuDevicePrimaryCtxRetain", retain}, {"cuDevicePrimaryCtxRelease", release}, {"cuDevicePrimaryCtxReset", reset},
 	{"cuDevicePrimaryCtxGetState", succeed}, {"cuDevicePrimaryCtxSetFlags", succeed},
 	{"cuCtxPushCurrent", push}, {"cuCtxPopCurrent", pop}, {"cuCtxGetCurrent", getCurrent},
 	{"cuCtxSetCurrent", setCurrent}, {"cuCtxGetDevice", getDevice},
-	{"cuStreamCreateWithPriority", create}, {"cuEventCreate", create}, {"cuEventQuery", succeed},
+	{"cuStreamCreateWithPriority", create}, {"cuEventCreate", create}, {"cuEventQuery", query},
 	{"cuMemPoolCreate", create}, {"cuMemAllocFromPoolAsync", create}, {"cuMemPoolSetAccess", share},
 	{"cuMemcpyPeerAsync", copyPeer}, {"cuModuleLoadDataEx", create}, {"cuModuleGetFunction", create},
-	{"cuGraphInstantiateWithFlags", create},
+	{"cuGraphInstantiateWithFlags", create}, {"cuLaunchKernel", launch}, {"cuOccupancyMaxActiveBlocksPerMultiprocessor", one},
+	{"cuMemHostAlloc", allocate}, {"cuMemAllocManaged", allocateManaged}, {"cuMemFreeHost", freeHost}, {"cuMemPrefetchAsync", prefetch},
 };
 
 int cuGetProcAddress_v2(const char* name, void** fn, int version, uint64_t flags, int* status) {

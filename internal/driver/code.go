@@ -1,0 +1,56 @@
+package driver
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/braid/braid/internal/signature"
+)
+
+// Code is what a module is made from: an image if there is one, else CUDA C++.
+type Code struct {
+	// Name is that of the kernel that the code is wanted for.
+	Name   string
+	Image  []byte
+	Source string
+	// Headers are those from cxx.Gather, and Options are for the compiler.
+	Headers map[string]string
+	Options []string
+	// Instantiate asks the compiler to make the instance of a template that Name stands for.
+	Instantiate bool
+}
+
+// CodeKey is the same for Codes that give the same module.
+type CodeKey [sha256.Size]byte
+
+// Key hashes all of the code.
+func (c *Code) Key() CodeKey {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q %q %q ", c.Source, c.Headers, c.Options)
+	if c.Instantiate {
+		fmt.Fprintf(hash, "%q", c.Name)
+	}
+	hash.Write([]byte{0})
+	hash.Write(c.Image)
+	return CodeKey(hash.Sum(nil))
+}
+
+// Compiled is code that is ready to load, and what is known of it.
+type Compiled struct {
+	Name  string // as in Code, if the back end needs it
+	Image []byte
+	// Kernels holds the image's kernels by symbol. It is nil if they can be found only by loading it.
+	Kernels map[string]signature.Kernel
+	// FromSource is set if Kernels is the compiler's own list, and so complete.
+	FromSource bool
+	// Instance is the symbol of the kernel that Code.Instantiate asked for.
+	Instance string
+}
+
+// Function is a kernel of a loaded module.
+type Function struct {
+	Handle Func
+	signature.Kernel
+	// Traits has ProgrammaticLaunch if its code can wait for the kernel ahead of it.
+	Traits Traits
+}

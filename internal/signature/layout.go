@@ -1,0 +1,130 @@
+package signature
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// maxCompared is how many bytes of a type are compared. It is twice the most that can be passed by value.
+const maxCompared = 8192
+
+// scalar is a number within a type, or with the kind Opaque a range of bytes that may hold anything.
+type scalar struct {
+	path, typeName string
+	offset, size   int
+	kind           Kind // Opaque, Integer or Float
+	// inVector is set if it is one of several alike in a row. Integers like that may stand for a wider one, as in __half2.
+	inVector bool
+}
+
+// layout is the scalars of a type in Go or in C++, in order.
+type layout struct {
+	name    string
+	size    int
+	scalars []scalar
+}
+
+func (l *layout) add(path, typeName string, offset, size int, kind Kind) {
+	l.scalars = append(l.scalars, scalar{path: strings.Trim(path, "."), typeName: typeName, offset: offset, size: size, kind: kind})
+}
+
+// group adds the parts of an aggregate by calling add, and marks them if they are all alike.
+func (l *layout) group(add func()) {
+	first := len(l.scalars)
+	add()
+	parts := l.scalars[first:]
+	if len(parts) > 1 && !slices.ContainsFunc(parts, func(s scalar) bool { return s.kind != parts[0].kind || s.size != parts[0].size }) {
+		for i := range parts {
+			parts[i].inVector = true
+		}
+	}
+}
+
+// repeat adds the elements of an array by calling add. An array of bytes is opaque.
+func (l *layout) repeat(path string, offset, size, elemSize int, add func(path string, offset int)) {
+	if elemSize <= 1 {
+		l.add(path, "bytes", offset, size, Opaque)
+		return
+	}
+	l.group(func() {
+		for at := 0; at < size && offset+at < maxCompared; at += elemSize {
+			add(fmt.Sprintf("%s[%d]", path, at/elemSize), offset+at)
+		}
+	})
+}
+
+func cLayout(t *Type) *layout {
+	l := &layout{name: t.Name, size: t.Size}
+	l.addC(t, "", 0)
+	return l
+}
+
+func (l *layout) addC(t *Type, path string, offset int) {
+	switch t.Kind {
+	case Array:
+		l.repeat(path, offset, t.Size, t.Elem.Size, func(path string, offset int) { l.addC(t.Elem, path, offset) })
+	case Struct:
+		l.group(func() {
+			for _, f := range t.Fields {
+				if offset+f.Offset < maxCompared {
+					l.addC(f.Type, strings.TrimSuffix(path+"."+f.Name, "."), offset+f.Offset)
+				}
+			}
+		})
+	case Pointer:
+		l.add(path, t.Name, offset, t.Size, Integer)
+	default:
+		l.add(path, t.Name, offset, t.Size, t.Kind)
+	}
+}
+
+func goLayout(t reflect.Type) *layout {
+	l := &layout{name: t.String(), size: int(t.Size())}
+	l.addGo(t, "", 0)
+	return l
+}
+
+func (l *layout) addGo(t reflect.Type, path string, offset int) {
+	switch size := int(t.Size()); t.Kind() {
+	case reflect.Array:
+		l.repeat(path, offset, size, int(t.Elem().Size()), func(path string, offset int) { l.addGo(t.Elem(), path, offset) })
+	case reflect.Struct:
+		l.group(func() {
+			for f := range t.Fields() {
+				if at := offset + int(f.Offset); f.Name == "_" {
+					l.add(path+"._", f.Type.String(), at, int(f.Type.Size()), Opaque)
+				} else if at < maxCompared {
+					l.addGo(f.Type, path+"."+f.Name, at)
+				}
+			}
+		})
+	case reflect.Complex64, reflect.Complex128:
+		l.add(path, t.String(), offset, size/2, Float)
+		l.add(path, t.String(), offset+size/2, size/2, Float)
+	case reflect.Float32, reflect.Float64:
+		l.add(path, t.String(), offset, size, Float)
+	default:
+		l.add(path, t.String(), offset, size, Integer)
+	}
+}
+
+// at returns the scalar that has a byte of an array of the type, with its offset in that array. It reports false for padding.
+func (l *layout) at(offset int) (scalar, bool) {
+	within := offset % l.size
+	i, _ := slices.BinarySearchFunc(l.scalars, within+1, func(s scalar, end int) int { return s.offset - end })
+	if i == 0 || l.scalars[i-1].offset+l.scalars[i-1].size <= within {
+		return scalar{}, false
+	}
+	s := l.scalars[i-1]
+	s.offset += offset - within
+	return s, true
+}
+
+func (s scalar) String() string {
+	if s.path == "" {
+		return "a " + s.typeName
+	}
+	return fmt.Sprintf("the field %s (%s)", s.path, s.typeName)
+}
