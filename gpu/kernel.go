@@ -14,8 +14,8 @@ import (
 // without pointers: 4,096 bytes in all. [Null] is a null pointer. They are checked against Sim's parameters, and against
 // those of the code as far as that tells: fully for a Source, and in part for an Image.
 type Kernel struct {
-	// Name is the function's name in the code, such as "scale", "ns::scale" or "scale<float, 4>", or its mangled symbol. It
-	// may leave out namespaces and template arguments if only one kernel is then left.
+	// Name is the function's name in the code, such as "scale", "ns::scale" or "scale<float, 4>", or its mangled symbol. The
+	// last part alone, such as "scale", is enough if only one kernel has it.
 	Name string
 	// Source is CUDA C++, as nvcc takes it. Its host code is left out. Compiling it needs NVRTC at run time.
 	Source string

@@ -23,6 +23,10 @@ struct P { float a; float2 v; double d; };
 struct Base { short s; };
 enum Mode { fast };
 struct Mixed : Base { bool on; Mode mode; union { int i; float f; }; unsigned bits : 3; int grid[2][2]; Mixed* next; };
+struct Ints { int a, b; };
+struct Longs { long a, b; };
+struct Filled { double d; float a; int pad; };
+struct Open { int n, m; float d[1]; };
 struct View { float* data; };
 `
 
@@ -53,6 +57,16 @@ type (
 		Next uintptr
 	}
 	point struct{ X, Y, Z float32 }
+	ints  struct{ A, B int32 }
+	longs struct{ A, B int64 }
+	gap   struct {
+		D float64
+		A float32
+	}
+	open struct {
+		N, M int32
+		D    [8]float32
+	}
 )
 
 // bufferOf stands for a buffer in a table.
@@ -110,6 +124,23 @@ var argumentCases = []struct {
 	{"__half*", bufferOf(buffer[float16.Float16]), ""},
 	{"__half*", bufferOf(buffer[float32]), "is a buffer of float32"},
 	{"float**", bufferOf(buffer[uintptr]), ""},
+	{"Ints*", bufferOf(buffer[ints]), ""},
+	{"Ints*", bufferOf(buffer[longs]), "Ints has the field a (int) at byte 0, and cudart_test.longs has the field A (int64)"},
+	{"int2*", bufferOf(buffer[longs]), "has the field A (int64)"},
+	{"Longs*", bufferOf(buffer[ints]), "has the field A (int32)"},
+	{"Longs*", bufferOf(buffer[int32]), "If the kernel is meant to read it so, make the parameter a void*"},
+	{"Filled", gap{}, ""},
+	{"Open*", bufferOf(buffer[open]), ""},
+	{"uint2*", bufferOf(buffer[uint64]), ""},
+	{"unsigned", [2]float16.Float16{}, ""},
+	{"unsigned*", bufferOf(buffer[float16.Float16]), ""},
+	{"float4*", bufferOf(buffer[float16.Float16]), ""},
+	{"float*", bufferOf(buffer[float16.Float16]), "is a buffer of float16.Float16"},
+	{"__half*", bufferOf(buffer[uint32]), ""},
+	{"bool*", bufferOf(buffer[bool]), ""},
+	{"bool*", bufferOf(buffer[uint8]), ""},
+	{"bool*", bufferOf(buffer[int32]), "is a buffer of int32"},
+	{"float*", bufferOf(buffer[bool]), "is a buffer of bool"},
 	{"P*", bufferOf(buffer[padded]), ""},
 	{"P*", bufferOf(buffer[unpadded]), "the field V[0] (float32) is at byte 4"},
 }
@@ -122,7 +153,7 @@ func (r rig) try(t *testing.T, k *gpu.Kernel, arg any) error {
 }
 
 func TestArgumentsAreCheckedAgainstTheSource(t *testing.T) {
-	text := structs
+	text := structs + "__global__ void use(Ints* a, Longs* b, Open* c, int2* d) { a->a = b->a + c->n + d->x; }\n"
 	for i, c := range argumentCases {
 		text += fmt.Sprintf("extern \"C\" __global__ void k%d(%s) {}\n", i, c.param)
 	}

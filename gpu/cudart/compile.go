@@ -118,6 +118,7 @@ func (n *nvrtc) options(code driver.Code, arch int) (target string, options []st
 		case name == "-std" || name == "--std":
 			standard = value
 		case name == "-O2" || name == "-O3" || name == "--expt-relaxed-constexpr" || name == "--extended-lambda": // nvcc's, for what NVRTC does anyway
+		case name == "-w" || name == "--disable-warnings": // it is added below
 		default:
 			options = append(options, option)
 		}
@@ -127,10 +128,8 @@ func (n *nvrtc) options(code driver.Code, arch int) (target string, options []st
 			return "", nil, err
 		}
 	}
-	if options = append(options, "--std="+standard); code.Headers != nil {
-		options = append(options, "--no-source-include") // else it would look in the working directory too
-	}
-	if n.include != "" {
+	// The log is shown only for a failure, and warnings would bury its errors.
+	if options = append(options, "--std="+standard, "--disable-warnings"); n.include != "" {
 		options = append(options, "--include-path="+n.include, "--include-path="+filepath.Join(n.include, "cccl"))
 	}
 	return target, options, nil

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -100,6 +101,8 @@ namespace b { __global__ void both(int* out) { *out = 3; } }
 static __global__ void local(int* out) { *out = 4; }
 template <class T, int N> __global__ void sized(int* out) { *out = N * sizeof(T); }
 template __global__ void sized<double, 3>(int*);
+namespace b { template <class T> __global__ void twin(int* out) { *out = 7; } template __global__ void twin<int>(int*); }
+template <class T> __global__ void twin(int* out) { *out = 8; }
 __global__ void overloaded(int* out) { *out = 5; }
 __global__ void overloaded(int* out, float) { *out = 6; }`
 )
@@ -120,6 +123,10 @@ func TestSourcesLoadAsTheyWereWritten(t *testing.T) {
 			#include <cuda.h>
 			#include <cuda_runtime.h>
 			#include <device_launch_parameters.h>
+			#if UINTPTR_MAX != UINT64_MAX || PTRDIFF_MAX != INTMAX_MAX
+			#error
+			#endif
+			static_assert(CHAR_MIN == (char(255) < 0 ? -128 : 0), "");
 			struct S { char c; uint64_t v; };
 			__global__ void k(int32_t* out) {
 				bool right = offsetof(S, v) == 8 && INT_MAX + 1U == 1U << 31 && UINT64_MAX + 1 == 0 && 1 + FLT_EPSILON > 1 &&
@@ -148,11 +155,18 @@ func TestSourcesLoadAsTheyWereWritten(t *testing.T) {
 			#include <math.h>
 			#include <mma.h>
 			__global__ void k(int32_t* out) { *out = int(__bfloat162float(__float2bfloat16(42))); }`),
-		"bare names":            source(`__global__ void k(int* out) { uint a = INT_MAX / 2147483647; int64_t b = 13 * M_PI; *out = a + b + (FLT_MAX > 0); }`),
-		"its own stdint":        source("typedef unsigned long uint64_t;\n#define M_PI 42\n__global__ void k(int* out) { *out = uint64_t(M_PI); }"),
-		"a byte-order mark":     source("\ufeff#define N 42\r\n__global__ void k(int* out) { *out = N; }\r\n"),
-		"host code":             source(withHostCode),
-		"host code with CRLF":   source(strings.ReplaceAll(withHostCode, "\n", "\r\n")),
+		"bare names":          source(`__global__ void k(int* out) { uint a = INT_MAX / 2147483647; int64_t b = 13 * M_PI; *out = a + b + (FLT_MAX > 0); }`),
+		"its own stdint":      source("typedef unsigned long uint64_t;\n#define M_PI 42\n__global__ void k(int* out) { *out = uint64_t(M_PI); }"),
+		"a byte-order mark":   source("\ufeff#define N 42\r\n__global__ void k(int* out) { *out = N; }\r\n"),
+		"host code":           source(withHostCode),
+		"host code with CRLF": source(strings.ReplaceAll(withHostCode, "\n", "\r\n")),
+		"host code beside device code": source(`#define SPECIALISE(T, n) template <> struct Of<T> { static const int value = n; };
+			template <class T> struct Of { static const int value = 1; };
+			SPECIALISE(float, 2)
+			void onHost() {}
+			struct S { int a, b; void print() const {} };
+			static_assert(Of<float>::value == 2 && sizeof(S) == 8, "");
+			__global__ void k(int* out) { *out = 42; }`),
 		"many host functions":   source(manyHostFunctions() + "__global__ void k(int* out) { *out = 42; }"),
 		"Hopper's instructions": source(`__global__ void k(int* out) { if (*out == 7) asm volatile("wgmma.fence.sync.aligned;"); *out = 42; }`),
 		"programmatic launch": {Name: "k", Programmatic: true, Source: `__global__ void k(int* out) {
@@ -163,6 +177,11 @@ func TestSourcesLoadAsTheyWereWritten(t *testing.T) {
 		"options": {
 			Name: "k", Options: []string{"-DN=40", "--use_fast_math", "-O3", "-std=c++14", "-lineinfo"},
 			Source: `__global__ void k(int* out) { *out = N + (__cplusplus == 201402) * 2; }`,
+		},
+		"its own headers, and the toolkit's": {
+			Name: "k", Source: `#include "all.h"
+				__global__ void k(int* out) { *out = std::plus<int>()(std::get<0>(std::tuple<int>(40)), std::abs(std::complex<float>(0, 2)) + std::abs(-.1f)); }`,
+			Headers: files("all.h", "#include <cmath>\n#include <complex>\n#include <functional>\n#include <tuple>\n#include \"cuda_fp16.h\"\n#include \"stdint.h\""),
 		},
 		"its own headers": {
 			Name: "k", Source: "#include \"lib/a.cuh\"\n#include <lib/b.h>\n__global__ void k(int* out) { *out = a() + B + C; }",
@@ -190,7 +209,7 @@ func TestKernelsAreFoundByTheirCPlusPlusNames(t *testing.T) {
 	eachCompiler(t, func(t *testing.T, r rig) {
 		for name, want := range map[string]int32{
 			"one": 1, "a::one": 1, "b::both": 3, "local": 4, "_Z10overloadedPi": 5,
-			"sized": 24, "sized<double,3>": 24, "sized<short, 2 + 3>": 10,
+			"sized": 24, "sized<double,3>": 24, "sized<short, 2 + 3>": 10, "b::twin<int>": 7, "twin<int>": 8,
 		} {
 			t.Run(name, func(t *testing.T) { r.expect(t, want, &gpu.Kernel{Name: name, Source: withTemplates}) })
 		}
@@ -212,6 +231,7 @@ func TestAnErrorSaysWhatToChange(t *testing.T) {
 			"int helper() { return 1; }\n__global__ void k(int* out) { *out = helper(); }": "Mark those that kernels use with __device__",
 			"#include <vector>\nvoid f() {}\nstruct S { std::vector<int> v; };":            "within #ifndef __CUDACC_RTC__",
 			"void f() {\n}\n__global__ void k() { oops; }":                                 `k.cu(3): error: identifier "oops" is undefined`,
+			"const int n = 1;\nnamespace a { const int n = 2; int count; }":                "where that was safe",
 			"\xff\xfek\x00": "save it as UTF-8",
 		} {
 			assert.ErrorContains(t, r.Preload(source(text)), want)
@@ -232,6 +252,22 @@ func TestHeadersAreReadAnewAndOnlyFromTheirFileSystem(t *testing.T) {
 		r.expect(t, 2, k)
 		r.expect(t, 3, &gpu.Kernel{Name: "k", Source: text, Headers: files("n.h", "#define N 3")})
 		require.ErrorContains(t, r.Preload(&gpu.Kernel{Name: "k", Source: text, Headers: files("n.h", "#error mine")}), "n.h(1)")
+	})
+}
+
+func TestKernelsThatAreLoadedReadTheirHeadersNoMore(t *testing.T) {
+	eachCompiler(t, func(t *testing.T, r rig) {
+		headers := files("n.h", "#define N 2")
+		kernels := make([]gpu.Kernel, 200)
+		for i := range kernels {
+			kernels[i] = gpu.Kernel{Name: "k", Source: "#include \"n.h\"\n__global__ void k(int* out) { *out = N; }", Headers: headers}
+			require.NoError(t, r.Preload(&kernels[i]))
+		}
+		runtime.GC()
+		clear(headers)
+		for i := range kernels {
+			require.NoError(t, r.Preload(&kernels[i]))
+		}
 	})
 }
 

@@ -3,9 +3,11 @@ package core
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"unsafe"
+	"weak"
 
 	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/signature"
@@ -14,23 +16,26 @@ import (
 // kernelCache holds what a device has loaded. It goes by the code itself, so Kernel values made afresh for
 // each use neither load again nor pile up.
 type kernelCache struct {
-	mu        sync.RWMutex // guards the maps
-	modules   map[driver.CodeKey]*module
-	functions map[functionKey]*function // a shortcut that reads no image and no header
-	latest    atomic.Pointer[function]  // and one that hashes no source
+	mu         sync.RWMutex // guards all but latest
+	modules    map[driver.CodeKey]*module
+	functions  map[functionKey]*function // a shortcut that reads no image and no header
+	latest     atomic.Pointer[function]  // and one that hashes no source
+	afterSweep int                       // how many functions were left when those of collected kernels were last dropped
 }
 
 type functionKey struct {
 	name, source string
 	image        *byte
 	imageBytes   int
-	kernel       *Kernel // if it has Headers or Options, which cannot be compared
+	kernel       weak.Pointer[Kernel] // if it has Headers or Options, which cannot be compared
 }
+
+func (key functionKey) hasKernel() bool { return key.kernel != weak.Pointer[Kernel]{} }
 
 func keyOf(k *Kernel) functionKey {
 	key := functionKey{name: k.Name, source: k.Source, image: unsafe.SliceData(k.Image), imageBytes: len(k.Image)}
-	if k.Headers != nil || len(k.Options) > 0 {
-		key.kernel = k
+	if len(k.Image) == 0 && (k.Headers != nil || len(k.Options) > 0) {
+		key.kernel = weak.Make(k)
 	}
 	return key
 }
@@ -63,14 +68,22 @@ func (d *Device) load(k *Kernel) (*function, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kernel %q: %w", k.Name, err)
 	}
+	c.remember(key, f)
+	return f, nil
+}
+
+// remember adds a shortcut. One for a Kernel value stays as long as that value, so its code stays the same if its headers change.
+func (c *kernelCache) remember(key functionKey, f *function) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if key != f.key { // only one alias is kept, since each keeps a copy of the image alive
+	if key != f.key && key.image != nil { // only one alias is kept, since each keeps a copy of the image alive
 		delete(c.functions, f.alias)
 		f.alias = key
 	}
-	c.functions[key] = f
-	return f, nil
+	if c.functions[key] = f; len(c.functions) > 2*c.afterSweep {
+		maps.DeleteFunc(c.functions, func(key functionKey, _ *function) bool { return key.hasKernel() && key.kernel.Value() == nil })
+		c.afterSweep = len(c.functions)
+	}
 }
 
 // loadFromCode looks for the kernel in the module of its code, which all kernels of that code share. An instance of a template

@@ -2,6 +2,7 @@ package cxx
 
 import (
 	"embed"
+	"fmt"
 	"io/fs"
 	"regexp"
 	"strings"
@@ -40,7 +41,12 @@ var standardHeaders = sync.OnceValue(func() map[string]string {
 	}
 	headers["sys/types.h"] = headers["stdlib.h"]
 	for _, name := range fromCUDA {
-		headers[name] = "#include <cuda/std/" + name + ">\nnamespace std { using namespace ::cuda::std; }\n"
+		headers[name] = "#pragma once\n#include <cuda/std/" + name + ">\nnamespace std { using namespace ::cuda::std; }\n"
+	}
+	// These are declared in std itself, or the functions of math.h there would hide them.
+	for _, name := range strings.Fields("abs cos cosh exp log log10 sin sinh sqrt tan tanh") {
+		headers["complex"] += fmt.Sprintf("namespace std { template <class T> __device__ auto %s(const complex<T>& z) -> "+
+			"decltype(::cuda::std::%[1]s(z)) { return ::cuda::std::%[1]s(z); } }\n", name)
 	}
 	return headers
 })

@@ -17,16 +17,20 @@ var (
 	opensScope = regexp.MustCompile(`^(?s:(?:inline\s+)?namespace\b.*|extern\s*|(?:template\s*<.*>\s*)?(?:typedef\s+)?(?:struct|class|union)\b[^=]*[^=)\s]\s*|(?:typedef\s+)?(?:struct|class|union)\s*)$`)
 	prefix     = regexp.MustCompile(`^\s*(?:(?:public|protected|private)\s*:\s*)*`)
 	// mustStay matches a declaration that is for the device, or that a class's layout depends on.
-	mustStay  = regexp.MustCompile(`__(?:global|device|constant|shared|managed)__|\b(?:virtual|typedef|using)\b`)
-	constexpr = regexp.MustCompile(`\bconstexpr\b`)
+	mustStay   = regexp.MustCompile(`__(?:global|device|constant|shared|managed)__|\b(?:virtual|typedef|using)\b`)
+	isFunction = regexp.MustCompile(`^[^=]*(?:\(|\boperator\b)`)
+	constexpr  = regexp.MustCompile(`\bconstexpr\b`)
 )
+
+// hostErrors counts the host functions and variables that NVRTC found on one line.
+type hostErrors struct{ functions, variables int }
 
 // declaration is a range of a file. Its head ends where its body or initialiser begins.
 type declaration struct{ start, headEnd, end int }
 
-// removeHostCode blanks the declarations whose heads are on some lines. One that is constexpr is marked for the device instead,
-// since constants may be computed with it. All lines keep their numbers, and those of the preprocessor stay.
-func removeHostCode(text string, lines []int) string {
+// removeHostCode blanks the declarations that NVRTC refused, given its errors by line. One that is constexpr is marked for the
+// device instead, since constants may be computed with it. All lines keep their numbers, and those of the preprocessor stay.
+func removeHostCode(text string, errors map[int]hostErrors, macros macroSet) string {
 	out := []byte(text)
 	code, kept := slices.Clone(out), make([]bool, len(out))
 	for _, at := range notCode.FindAllStringIndex(text, -1) {
@@ -37,16 +41,10 @@ func removeHostCode(text string, lines []int) string {
 			}
 		}
 	}
-	slices.Sort(lines)
 	var result []byte
-	done, line, counted := 0, 1, 0
-	for _, d := range declarations(code) {
-		line, counted = line+bytes.Count(code[counted:d.start], []byte("\n")), d.start
+	done := 0
+	for _, d := range refused(code, errors, macros) {
 		head := code[d.start:d.headEnd]
-		i, _ := slices.BinarySearch(lines, line)
-		if i == len(lines) || lines[i] > line+bytes.Count(head, []byte("\n")) || mustStay.Match(head) {
-			continue
-		}
 		if at := constexpr.FindIndex(head); at != nil {
 			if bytes.Contains(head, []byte("(")) {
 				result, done = append(append(result, out[done:d.start+at[0]]...), "__device__ "...), d.start+at[0]
@@ -62,12 +60,54 @@ func removeHostCode(text string, lines []int) string {
 	return string(append(result, out[done:]...))
 }
 
-// declarations splits code that has no comments or strings. It looks into namespaces and classes, and not into functions.
-func declarations(code []byte) (all []declaration) {
+// refused returns, in order, the declarations that the errors are about. Where a line has several and the errors do not tell which
+// are meant, it returns none of them: to remove a field, a constant or an overload could change what a kernel computes.
+func refused(code []byte, errors map[int]hostErrors, macros macroSet) (found []declaration) {
+	byLine := map[int][]declaration{}
+	line, counted := 1, 0
+	for _, d := range declarations(code, macros) {
+		line, counted = line+bytes.Count(code[counted:d.start], []byte("\n")), d.start
+		for i := range bytes.Count(code[d.start:d.headEnd], []byte("\n")) + 1 {
+			if _, hasError := errors[line+i]; hasError {
+				byLine[line+i] = append(byLine[line+i], d)
+			}
+		}
+	}
+	for line, all := range byLine {
+		var functions, variables []declaration
+		for _, d := range all {
+			switch head := code[d.start:d.headEnd]; {
+			case mustStay.Match(head):
+			case len(all) == 1:
+				found = append(found, d)
+			case isFunction.Match(head):
+				functions = append(functions, d)
+			default:
+				variables = append(variables, d)
+			}
+		}
+		if len(functions) <= errors[line].functions {
+			found = append(found, functions...)
+		}
+		if len(variables) == 1 && errors[line].variables > 0 {
+			found = append(found, variables...)
+		}
+	}
+	slices.SortFunc(found, func(a, b declaration) int { return a.start - b.start })
+	return slices.Compact(found)
+}
+
+// declarations splits code that has no comments or strings. It looks into namespaces and classes, and not into functions. It
+// leaves out the calls of macros.
+func declarations(code []byte, macros macroSet) (all []declaration) {
 	for at := 0; at < len(code); {
 		d := declaration{start: at + len(prefix.Find(code[at:]))}
+		if at = macros.skipCall(code, d.start); at > d.start {
+			continue
+		}
 		d.headEnd = skipTo(code, d.start, ";{}")
-		if at = d.headEnd + 1; d.headEnd == len(code) || code[d.headEnd] == '}' || code[d.headEnd] == '{' && opensScope.Match(code[d.start:d.headEnd]) {
+		if at = d.headEnd + 1; d.headEnd == len(code) || d.headEnd == d.start && code[d.start] == ';' || code[d.headEnd] == '}' ||
+			code[d.headEnd] == '{' && opensScope.Match(code[d.start:d.headEnd]) {
 			continue
 		}
 		d.end = endOfDeclaration(code, d.headEnd)

@@ -1,6 +1,7 @@
 package cxx
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ var includeLine = regexp.MustCompile(`(?m)^([ \t]*#[ \t]*include[ \t]*)("[^"\n]+
 //
 // A name in quotes is looked for beside the file that includes it, and then any name at the root. NVRTC takes headers by the
 // exact text of their names, so the texts that Gather returns name each header by its whole path, which begins with "./".
+// Other names get angle brackets, so that NVRTC does not look for them in the working directory.
 func Gather(source string, headers fs.FS) (_ string, files map[string]string, err error) {
 	if source = trimMark(source); headers == nil {
 		return source, nil, nil
@@ -47,7 +49,7 @@ type gatherer struct {
 }
 
 func (g *gatherer) rewrite(text, dir string) string {
-	return renameIncludes(text, func(name string, quoted bool) (string, bool) {
+	return renameIncludes(text, func(name string, quoted bool) string {
 		name = strings.ReplaceAll(name, `\`, "/")
 		candidates := []string{path.Clean(name)}
 		if quoted && !path.IsAbs(name) {
@@ -55,21 +57,18 @@ func (g *gatherer) rewrite(text, dir string) string {
 		}
 		for _, candidate := range candidates {
 			if g.load(candidate) {
-				return "./" + candidate, true
+				return `"./` + candidate + `"`
 			}
 		}
-		return "", false // it may be the toolkit's, or under a false #if
+		return "<" + name + ">" // it may be the toolkit's, or under a false #if
 	})
 }
 
-// renameIncludes changes the #include lines for which rename reports true.
-func renameIncludes(text string, rename func(name string, quoted bool) (string, bool)) string {
+// renameIncludes gives each #include line the name that rename returns, with its quotes or brackets, unless that is "".
+func renameIncludes(text string, rename func(name string, quoted bool) string) string {
 	return includeLine.ReplaceAllStringFunc(text, func(line string) string {
 		m := includeLine.FindStringSubmatch(line)
-		if name, ok := rename(m[2][1:len(m[2])-1], m[2][0] == '"'); ok {
-			return m[1] + `"` + name + `"`
-		}
-		return line
+		return m[1] + cmp.Or(rename(m[2][1:len(m[2])-1], m[2][0] == '"'), m[2])
 	})
 }
 

@@ -36,7 +36,7 @@ var (
 	errorLine   = regexp.MustCompile(`(?m)^(.+?)\((\d+)\): (?:catastrophic )?error[^:\n]*: (.*)$`)
 	missingFile = regexp.MustCompile(`(?:cannot|could not) open source file "([^"]+)"`)
 	undefined   = regexp.MustCompile(`identifier "(\w+)" is undefined|(?:namespace "std"|global scope) has no (?:member )?"(\w+)"`)
-	hostCode    = regexp.MustCompile(`(?:host|__host__) (?:function|variable).* not allowed in JIT mode`)
+	hostCode    = regexp.MustCompile(`(?:host|__host__) (function|variable).* not allowed in JIT mode`)
 )
 
 // Mend changes the program after a compilation has failed with a log. It reports whether another attempt may do better.
@@ -61,9 +61,11 @@ func (p *Program) addStandardHeaders() {
 	}
 	p.hasStandard = true
 	for name, text := range p.Files {
-		p.Files[name] = renameIncludes(text, func(name string, _ bool) (string, bool) {
-			_, provided := standardHeaders()[name]
-			return standardName(name), provided
+		p.Files[name] = renameIncludes(text, func(name string, _ bool) string {
+			if _, provided := standardHeaders()[name]; !provided {
+				return ""
+			}
+			return `"` + standardName(name) + `"`
 		})
 	}
 	for name, text := range standardHeaders() {
@@ -84,15 +86,28 @@ func standardName(name string) string {
 }
 
 func (p *Program) removeHostCode(log string) (changed bool) {
-	lines := map[string][]int{}
+	byFile := map[string]map[int]hostErrors{}
 	for _, m := range errorLine.FindAllStringSubmatch(log, -1) {
-		if line, _ := strconv.Atoi(m[2]); hostCode.MatchString(m[3]) {
-			lines[m[1]], p.hadHostCode = append(lines[m[1]], line), true
+		kind := hostCode.FindStringSubmatch(m[3])
+		if kind == nil {
+			continue
 		}
+		if p.hadHostCode = true; byFile[m[1]] == nil {
+			byFile[m[1]] = map[int]hostErrors{}
+		}
+		line, _ := strconv.Atoi(m[2])
+		count := byFile[m[1]][line]
+		if kind[1] == "function" {
+			count.functions++
+		} else {
+			count.variables++
+		}
+		byFile[m[1]][line] = count
 	}
-	for name, lines := range lines {
+	macros := findMacros(p.Files)
+	for name, errors := range byFile {
 		if text, ours := p.Files[name]; ours {
-			p.Files[name] = removeHostCode(text, lines)
+			p.Files[name] = removeHostCode(text, errors, macros)
 			changed = changed || p.Files[name] != text
 		}
 	}
@@ -119,7 +134,7 @@ func (p *Program) Advice(log string) string {
 	case m != nil:
 		return "Give your own headers in the kernel's Headers. Put one that only host code needs within #ifndef __CUDACC_RTC__."
 	case p.hadHostCode:
-		return "Only device code is compiled, and host functions and variables were left out. Mark those that kernels use with " +
+		return "Only device code is compiled, and host functions and variables were left out where that was safe. Mark those that kernels use with " +
 			"__device__, and put other host code and its headers within #ifndef __CUDACC_RTC__."
 	}
 	return ""

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 // The errors of these checks go on from "argument N".
@@ -46,8 +47,7 @@ func CheckBuffer(elem reflect.Type, param *Type) error {
 		return CheckPointer(what, param)
 	}
 	given, want := goLayout(elem), cLayout(param.Elem)
-	// Bytes may hold anything, and kernels use the widest integer vectors to move any data.
-	if given.size <= 1 || want.size <= 1 || want.name == "int4" || want.name == "uint4" {
+	if given.isBytes() || want.isBytes() || want.movesBitsOf(elem) {
 		return nil
 	}
 	var detail error
@@ -60,6 +60,10 @@ func CheckBuffer(elem reflect.Type, param *Type) error {
 		if given.hasLike(want.scalars[0]) {
 			return nil
 		}
+	case endsInArray(param.Elem) && given.size > want.size:
+		if detail = compare(given, want, want.size); detail == nil {
+			return nil
+		}
 	case given.size%want.size == 0 || want.size%given.size == 0:
 		if detail = compare(given, want, max(given.size, want.size)); detail == nil {
 			return nil
@@ -69,7 +73,25 @@ func CheckBuffer(elem reflect.Type, param *Type) error {
 			detail = fmt.Errorf("an element has %d bytes, and %s has %d", given.size, want.name, want.size)
 		}
 	}
-	return mismatch(what, param, detail)
+	return fmt.Errorf("%w. If the kernel is meant to read it so, make the parameter a void*", mismatch(what, param, detail))
+}
+
+// isBytes reports whether an array of the type may hold anything.
+func (l *layout) isBytes() bool { return l.size <= 1 && l.name != "bool" }
+
+// movesBitsOf reports whether kernels commonly use the type to load several elements at once.
+func (l *layout) movesBitsOf(elem reflect.Type) bool {
+	isHalf := elem.Size() == 2 && strings.Contains(elem.Name(), "Float16")
+	return l.name == "int4" || l.name == "uint4" || isHalf && slices.Contains([]string{"unsigned int", "uint2", "float4"}, l.name)
+}
+
+// endsInArray reports whether a type is a struct whose last field stands for an array of any length.
+func endsInArray(t *Type) bool {
+	if len(t.Fields) == 0 {
+		return false
+	}
+	last := t.Fields[len(t.Fields)-1].Type
+	return last.Kind == Array && last.Size <= last.Elem.Size
 }
 
 func mismatch(what string, param *Type, detail error) error {
@@ -88,7 +110,7 @@ func (l *layout) isScalar() bool {
 // numbers, or the other way round, so one field of that kind is enough.
 func (l *layout) hasLike(s scalar) bool {
 	return len(l.scalars) == 0 || slices.ContainsFunc(l.scalars, func(own scalar) bool {
-		return own.kind == Opaque || own.kind == s.kind && (own.size == s.size || s.kind == Integer && own.inVector)
+		return own.kind == Opaque || own.kind == s.kind && (own.size == s.size || s.kind == Integer && own.isLane && own.size < s.size)
 	})
 }
 
@@ -104,11 +126,16 @@ func compare(given, want *layout, bytes int) error {
 		case !filled:
 			return fmt.Errorf("%s has %v at byte %d, where %s has padding%s", want.name, w, w.offset, given.name, misplaced(given, want, at))
 		case g.kind == Opaque:
-		case g.kind != w.kind || (g.offset != w.offset || g.size != w.size) && (g.kind == Float || !g.inVector && !w.inVector):
+		case g.kind != w.kind || (g.offset != w.offset || g.size != w.size) && !packs(g, w) && !packs(w, g):
 			return fmt.Errorf("%s has %v at byte %d, and %s has %v at byte %d%s", want.name, w, w.offset, given.name, g, g.offset, misplaced(given, want, at))
 		}
 	}
 	return nil
+}
+
+// packs reports whether a wide integer may hold narrow ones.
+func packs(wide, narrow scalar) bool {
+	return wide.kind == Integer && narrow.isLane && narrow.size <= 2 && narrow.size < wide.size
 }
 
 // misplaced names the usual cause of a difference at a byte: an earlier field of Go's that C++ would have aligned further on.

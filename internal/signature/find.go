@@ -13,8 +13,9 @@ var ErrNotFound = errors.New("its code has no kernel of that name")
 // maxListed is how many kernels an error names.
 const maxListed = 12
 
-// Find returns the symbol that a name stands for. The name may be the symbol, or its C++ name. That may leave out namespaces
-// and template arguments, if only one kernel is then left.
+// Find returns the symbol that a name stands for. The name may be the symbol, or its C++ name. One without template
+// arguments may leave out namespaces, if only one kernel is then left. One with them may not: it could also stand for an instance
+// that is yet to be made.
 func Find(symbols []string, name string) (string, error) {
 	if slices.Contains(symbols, name) {
 		return name, nil
@@ -28,7 +29,7 @@ func Find(symbols []string, name string) (string, error) {
 		switch {
 		case full == want:
 			exact = append(exact, symbol)
-		case strings.HasSuffix("::"+bare, "::"+want) || strings.HasSuffix(full, "::"+want):
+		case strings.HasSuffix("::"+bare, "::"+want):
 			loose = append(loose, symbol)
 		}
 	}

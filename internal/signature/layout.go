@@ -3,6 +3,7 @@ package signature
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -10,13 +11,16 @@ import (
 // maxCompared is how many bytes of a type are compared. It is twice the most that can be passed by value.
 const maxCompared = 8192
 
+// paddingName matches the names that people give to fields which only fill a gap.
+var paddingName = regexp.MustCompile(`(?i)^_*(pad|padding|unused|reserved)_?\d*_*$|^_$`)
+
 // scalar is a number within a type, or with the kind Opaque a range of bytes that may hold anything.
 type scalar struct {
 	path, typeName string
 	offset, size   int
 	kind           Kind // Opaque, Integer or Float
-	// inVector is set if it is one of several alike in a row. Integers like that may stand for a wider one, as in __half2.
-	inVector bool
+	// isLane is set within CUDA's vector types and arrays of 16-bit numbers. A wider integer may hold several such, as for __half2.
+	isLane bool
 }
 
 // layout is the scalars of a type in Go or in C++, in order.
@@ -30,15 +34,10 @@ func (l *layout) add(path, typeName string, offset, size int, kind Kind) {
 	l.scalars = append(l.scalars, scalar{path: strings.Trim(path, "."), typeName: typeName, offset: offset, size: size, kind: kind})
 }
 
-// group adds the parts of an aggregate by calling add, and marks them if they are all alike.
-func (l *layout) group(add func()) {
-	first := len(l.scalars)
-	add()
-	parts := l.scalars[first:]
-	if len(parts) > 1 && !slices.ContainsFunc(parts, func(s scalar) bool { return s.kind != parts[0].kind || s.size != parts[0].size }) {
-		for i := range parts {
-			parts[i].inVector = true
-		}
+// pack marks the scalars from an index on as lanes.
+func (l *layout) pack(first int) {
+	for i := first; i < len(l.scalars); i++ {
+		l.scalars[i].isLane = true
 	}
 }
 
@@ -48,11 +47,13 @@ func (l *layout) repeat(path string, offset, size, elemSize int, add func(path s
 		l.add(path, "bytes", offset, size, Opaque)
 		return
 	}
-	l.group(func() {
-		for at := 0; at < size && offset+at < maxCompared; at += elemSize {
-			add(fmt.Sprintf("%s[%d]", path, at/elemSize), offset+at)
-		}
-	})
+	first := len(l.scalars)
+	for at := 0; at < size && offset+at < maxCompared; at += elemSize {
+		add(fmt.Sprintf("%s[%d]", path, at/elemSize), offset+at)
+	}
+	if elemSize == 2 {
+		l.pack(first)
+	}
 }
 
 func cLayout(t *Type) *layout {
@@ -66,13 +67,15 @@ func (l *layout) addC(t *Type, path string, offset int) {
 	case Array:
 		l.repeat(path, offset, t.Size, t.Elem.Size, func(path string, offset int) { l.addC(t.Elem, path, offset) })
 	case Struct:
-		l.group(func() {
-			for _, f := range t.Fields {
-				if offset+f.Offset < maxCompared {
-					l.addC(f.Type, strings.TrimSuffix(path+"."+f.Name, "."), offset+f.Offset)
-				}
+		first := len(l.scalars)
+		for _, f := range t.Fields {
+			if offset+f.Offset < maxCompared && !paddingName.MatchString(f.Name) {
+				l.addC(f.Type, strings.TrimSuffix(path+"."+f.Name, "."), offset+f.Offset)
 			}
-		})
+		}
+		if named(t.Name).Kind == Struct {
+			l.pack(first)
+		}
 	case Pointer:
 		l.add(path, t.Name, offset, t.Size, Integer)
 	default:
@@ -91,15 +94,13 @@ func (l *layout) addGo(t reflect.Type, path string, offset int) {
 	case reflect.Array:
 		l.repeat(path, offset, size, int(t.Elem().Size()), func(path string, offset int) { l.addGo(t.Elem(), path, offset) })
 	case reflect.Struct:
-		l.group(func() {
-			for f := range t.Fields() {
-				if at := offset + int(f.Offset); f.Name == "_" {
-					l.add(path+"._", f.Type.String(), at, int(f.Type.Size()), Opaque)
-				} else if at < maxCompared {
-					l.addGo(f.Type, path+"."+f.Name, at)
-				}
+		for f := range t.Fields() {
+			if at := offset + int(f.Offset); f.Name == "_" {
+				l.add(path+"._", f.Type.String(), at, int(f.Type.Size()), Opaque)
+			} else if at < maxCompared {
+				l.addGo(f.Type, path+"."+f.Name, at)
 			}
-		})
+		}
 	case reflect.Complex64, reflect.Complex128:
 		l.add(path, t.String(), offset, size/2, Float)
 		l.add(path, t.String(), offset+size/2, size/2, Float)
