@@ -39,7 +39,7 @@ func TestAKernelThatCannotLoadRunsNothing(t *testing.T) {
 		require.ErrorAs(t, gputest.Await(t, r), &failure)
 		assert.Equal(t, "spin", failure.Task)
 		assert.Equal(t, r.Err(), r.Future(kernel).Err())
-		want := map[bool]string{true: "no Sim function", false: "argument 1 has 4 bytes, and the parameter in its code has 8"}
+		want := map[bool]string{true: "no Sim function", false: "argument 1 is of type int32, and the parameter in its code is .u64"}
 		require.ErrorContains(t, failure, want[d.Simulated()])
 	})
 }

@@ -33,7 +33,7 @@ func TestTasksAreNVTXRangesWhileAToolListens(t *testing.T) {
 	require.NoError(t, os.Symlink(path, filepath.Join(filepath.Dir(path), "libnvtx3interop.so.1")))
 	for _, tool := range []string{"", "a tool"} {
 		child := gputest.Child(t, path)
-		child.Env = append(child.Env, "BRAID_BACKEND=sim", "LD_LIBRARY_PATH="+filepath.Dir(path), "NVTX_INJECTION64_PATH="+tool)
+		child.Env = append(child.Env, "BRAID_BACKEND=sim", "CUDA_HOME=", "CUDA_PATH=", "LD_LIBRARY_PATH="+filepath.Dir(path), "NVTX_INJECTION64_PATH="+tool)
 		out, err := child.CombinedOutput()
 		require.NoError(t, err, "%s", out)
 		if tool == "" {
