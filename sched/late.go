@@ -100,7 +100,7 @@ func (t deviceTask) adopt(c *choice, spec *dag.Spec) (err error) {
 		return c.stageTransfer(d, transfer, hasEpilogue)
 	}
 	err = d.Bind(&c.work, w)
-	c.form.Kind, c.form.Special = c.work.Kind, c.work.Is(driver.Clustered|driver.Cooperative)
+	c.form.Kind, c.form.NeedsFixedNode = c.work.Kind, c.work.Is(driver.Clustered|driver.Cooperative)
 	return err
 }
 

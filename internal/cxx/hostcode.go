@@ -106,12 +106,15 @@ func declarations(code []byte, macros macroSet) (all []declaration) {
 			continue
 		}
 		d.headEnd = skipTo(code, d.start, ";{}")
-		if at = d.headEnd + 1; d.headEnd == len(code) || d.headEnd == d.start && code[d.start] == ';' || code[d.headEnd] == '}' ||
-			code[d.headEnd] == '{' && opensScope.Match(code[d.start:d.headEnd]) {
-			continue
+		at = d.headEnd + 1
+		switch head := code[d.start:d.headEnd]; {
+		case d.headEnd == len(code), code[d.headEnd] == '}': // the file or a scope ends
+		case code[d.headEnd] == ';' && len(head) == 0: // as after the call of a macro
+		case code[d.headEnd] == '{' && opensScope.Match(head):
+		default:
+			d.end = endOfDeclaration(code, d.headEnd)
+			all, at = append(all, d), d.end
 		}
-		d.end = endOfDeclaration(code, d.headEnd)
-		all, at = append(all, d), d.end
 	}
 	return all
 }

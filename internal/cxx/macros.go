@@ -21,7 +21,7 @@ func findMacros(files map[string]string) macroSet {
 	var pending []string
 	for _, text := range files {
 		for _, m := range definition.FindAllStringSubmatch(text, -1) {
-			name, body := m[1], notCode.ReplaceAllString("."+m[2], "")
+			name, body := m[1], notCode.ReplaceAllString("."+m[2], "") // the dot keeps a leading # from counting as a directive
 			if strings.ContainsAny(body, ";{}") {
 				pending = append(pending, name)
 			}

@@ -71,8 +71,10 @@ func (p *Program) addStandardHeaders() {
 	for name, text := range standardHeaders() {
 		p.Files[standardName(name)] = text
 	}
-	for i := 0; i < len(ofRuntime) && !p.hasToolkit; i++ {
-		p.Files[ofRuntime[i]] = ""
+	if !p.hasToolkit {
+		for _, name := range ofRuntime {
+			p.Files[name] = ""
+		}
 	}
 }
 
@@ -92,7 +94,7 @@ func (p *Program) removeHostCode(log string) (changed bool) {
 		if kind == nil {
 			continue
 		}
-		if p.hadHostCode = true; byFile[m[1]] == nil {
+		if byFile[m[1]] == nil {
 			byFile[m[1]] = map[int]hostErrors{}
 		}
 		line, _ := strconv.Atoi(m[2])
@@ -104,6 +106,10 @@ func (p *Program) removeHostCode(log string) (changed bool) {
 		}
 		byFile[m[1]][line] = count
 	}
+	if len(byFile) == 0 {
+		return false
+	}
+	p.hadHostCode = true
 	macros := findMacros(p.Files)
 	for name, errors := range byFile {
 		if text, ours := p.Files[name]; ours {

@@ -13,14 +13,14 @@ type Form struct {
 	Dst, Src driver.MemoryKind
 	// Download is set for a transfer to Go memory, which needs an epilogue on the host.
 	Download bool
-	// Special is set for a launch in clusters or a cooperative one, which no updatable node may have.
-	Special bool
+	// NeedsFixedNode is set for a launch in clusters or a cooperative one, which no updatable node may have.
+	NeedsFixedNode bool
 }
 
 // updatable reports whether a node can be given work of this form.
 func (f Form) updatable() bool {
 	return (f.Kind == driver.OpLaunch || f.Kind == driver.OpCopy || f.Kind == driver.OpFill) &&
-		f.Dst != driver.ManagedMemory && f.Src != driver.ManagedMemory && !f.Special
+		f.Dst != driver.ManagedMemory && f.Src != driver.ManagedMemory && !f.NeedsFixedNode
 }
 
 // example is a recent choice of a Late task that had work.

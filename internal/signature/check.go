@@ -110,7 +110,7 @@ func (l *layout) isScalar() bool {
 // numbers, or the other way round, so one field of that kind is enough.
 func (l *layout) hasLike(s scalar) bool {
 	return len(l.scalars) == 0 || slices.ContainsFunc(l.scalars, func(own scalar) bool {
-		return own.kind == Opaque || own.kind == s.kind && (own.size == s.size || s.kind == Integer && own.isLane && own.size < s.size)
+		return own.kind == Opaque || own.kind == s.kind && (own.size == s.size || s.kind == Integer && own.inVector && own.size < s.size)
 	})
 }
 
@@ -135,7 +135,7 @@ func compare(given, want *layout, bytes int) error {
 
 // packs reports whether a wide integer may hold narrow ones.
 func packs(wide, narrow scalar) bool {
-	return wide.kind == Integer && narrow.isLane && narrow.size <= 2 && narrow.size < wide.size
+	return wide.kind == Integer && narrow.inVector && narrow.size <= 2 && narrow.size < wide.size
 }
 
 // misplaced names the usual cause of a difference at a byte: an earlier field of Go's that C++ would have aligned further on.

@@ -19,8 +19,8 @@ type scalar struct {
 	path, typeName string
 	offset, size   int
 	kind           Kind // Opaque, Integer or Float
-	// isLane is set within CUDA's vector types and arrays of 16-bit numbers. A wider integer may hold several such, as for __half2.
-	isLane bool
+	// inVector is set within CUDA's vector types and arrays of 16-bit numbers. A wider integer may hold several such, as for __half2.
+	inVector bool
 }
 
 // layout is the scalars of a type in Go or in C++, in order.
@@ -34,10 +34,10 @@ func (l *layout) add(path, typeName string, offset, size int, kind Kind) {
 	l.scalars = append(l.scalars, scalar{path: strings.Trim(path, "."), typeName: typeName, offset: offset, size: size, kind: kind})
 }
 
-// pack marks the scalars from an index on as lanes.
-func (l *layout) pack(first int) {
+// markInVector sets inVector for the scalars from an index on.
+func (l *layout) markInVector(first int) {
 	for i := first; i < len(l.scalars); i++ {
-		l.scalars[i].isLane = true
+		l.scalars[i].inVector = true
 	}
 }
 
@@ -52,7 +52,7 @@ func (l *layout) repeat(path string, offset, size, elemSize int, add func(path s
 		add(fmt.Sprintf("%s[%d]", path, at/elemSize), offset+at)
 	}
 	if elemSize == 2 {
-		l.pack(first)
+		l.markInVector(first)
 	}
 }
 
@@ -74,7 +74,7 @@ func (l *layout) addC(t *Type, path string, offset int) {
 			}
 		}
 		if named(t.Name).Kind == Struct {
-			l.pack(first)
+			l.markInVector(first)
 		}
 	case Pointer:
 		l.add(path, t.Name, offset, t.Size, Integer)
