@@ -13,8 +13,10 @@ import (
 type builder struct {
 	name   string
 	device *gpu.Device
+	uses   []gpu.Access // the arguments, and temporary memory that all runs share
 	tasks  []*graph.Task
 	err    error
+	run    *inRun // nil unless it is adding the tasks of one run
 }
 
 // argument is a buffer that the caller passed.
@@ -24,20 +26,20 @@ type argument struct {
 	written bool
 }
 
-func input[T any](name string, b *gpu.Buffer[T]) argument {
+func input[T any](name string, b gpu.Array[T]) argument {
 	return argument{name, core.UseOf(b), false}
 }
 
-func output[T any](name string, b *gpu.Buffer[T]) argument {
+func output[T any](name string, b gpu.Array[T]) argument {
 	return argument{name, core.UseOf(b), true}
 }
 
-// first returns a view of the element that a result is stored in, if b has one.
-func first[T any](b *gpu.Buffer[T]) *gpu.Buffer[T] {
-	if b.Len() == 0 {
-		return b
+// first returns a view of the element that a result is stored in, if a is a buffer that has one.
+func first[T any](a gpu.Array[T]) gpu.Array[T] {
+	if b, ok := a.(*gpu.Buffer[T]); ok && b.Len() > 0 {
+		return b.Slice(0, 1)
 	}
-	return b.Slice(0, 1)
+	return a
 }
 
 // newBuilder checks that the buffers exist, and that no output overlaps another argument.
@@ -49,10 +51,11 @@ func newBuilder(function string, args ...argument) *builder {
 		for _, other := range args[:i] {
 			b.require(!arg.written && !other.written || !arg.use.Overlaps(other.use), "%s overlaps %s", other.name, arg.name)
 		}
-		uses[i] = arg.use
+		uses[i], b.uses = arg.use, append(b.uses, arg.declared())
 	}
 	if b.err == nil {
 		b.device = (*gpu.Device)(core.Home(uses))
+		b.require(b.device != nil, "its scratch memory has a nil device")
 	}
 	return b
 }
@@ -64,10 +67,6 @@ func (b *builder) require(ok bool, format string, args ...any) {
 	}
 }
 
-func (b *builder) requireResult(name string, n int) {
-	b.require(n > 0, "%s is empty, and the result is stored in its first element", name)
-}
-
 func (b *builder) requireSameLength(name string, n int, other string, m int) {
 	b.require(n == m, "%s has %d elements and %s has %d, but their lengths must be equal", name, n, other, m)
 }
@@ -76,11 +75,11 @@ func (b *builder) requireRoom(name string, n int, source string, m int) {
 	b.require(n >= m, "%s has %d elements, and needs room for all %d of %s", name, n, m, source)
 }
 
-// requireWords checks that kernels can move a buffer's elements as words.
-func requireWords[T any](b *builder, name string, buffer *gpu.Buffer[T]) {
-	size := sizeOf[T]()
+// requireWords checks that kernels can move an argument's elements as words.
+func requireWords[T any](b *builder, name string, a gpu.Array[T]) {
+	size, u := sizeOf[T](), core.UseOf(a)
 	b.require(size == 4 || size == 8, "the elements of %s must have 4 or 8 bytes, and %v has %d", name, reflect.TypeFor[T](), size)
-	b.require(b.err != nil || buffer.Ptr()%uintptr(size) == 0, "the address of %s is not a multiple of %d, the size of its elements", name, size)
+	b.require(b.err != nil || u.IsScratch() || int(u.Addr())%size == 0, "the address of %s is not a multiple of %d, the size of its elements", name, size)
 }
 
 // temporary allocates memory that lives as long as the tasks that use it. After a mistake it returns nil, which tasks accept.
@@ -88,7 +87,13 @@ func temporary[T any](b *builder, n int) *gpu.Buffer[T] {
 	if b.err != nil {
 		return nil
 	}
-	buffer, err := gpu.Alloc[T](b.device, n)
+	var buffer *gpu.Buffer[T]
+	var err error
+	if b.run != nil {
+		buffer, err = temporaryInRun[T](b.run, n)
+	} else if buffer, err = gpu.Alloc[T](b.device, n); err == nil {
+		b.uses = append(b.uses, buffer)
+	}
 	b.require(err == nil, "its temporary memory: %w", err)
 	return buffer
 }
@@ -99,16 +104,27 @@ func (b *builder) then(tasks ...*graph.Task) {
 	}
 }
 
-// build calls addTasks if the arguments are good, and returns the graph.
-func (b *builder) build(addTasks func()) *graph.Graph {
+// finish returns the tasks so far and those of addTasks, or else one that is the mistake. addTasks adds no more than most. It is
+// called now, or in each run if an argument is scratch memory.
+func (b *builder) finish(most int, addTasks func()) []*graph.Task {
+	if b.err == nil && b.varies() {
+		fixed := b.tasks
+		b.tasks = nil
+		return append(fixed, b.lateTasks(most, addTasks)...)
+	}
 	if b.err == nil {
 		addTasks()
 	}
-	g := graph.New()
 	if b.err != nil {
-		return g.Add(graph.Invalid(b.name, b.err))
+		return []*graph.Task{graph.Invalid(b.name, b.err)}
 	}
-	for _, t := range b.tasks {
+	return b.tasks
+}
+
+// build returns the tasks of finish as a graph.
+func (b *builder) build(most int, addTasks func()) *graph.Graph {
+	g := graph.New()
+	for _, t := range b.finish(most, addTasks) {
 		g.Then(t)
 	}
 	return g

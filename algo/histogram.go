@@ -9,17 +9,19 @@ import (
 // Histogram sets each counts[i] to the number of elements x of src for which edges[i] <= x < edges[i+1]. NaNs, and elements that
 // are in no bin, are not counted. There is one more edge than there are counts, and at least two. The edges are copied now. They
 // must increase, and may be infinite.
-func Histogram[T Number](counts *gpu.Buffer[int64], src *gpu.Buffer[T], edges []T) *graph.Graph {
+func Histogram[T Number](counts gpu.Array[int64], src gpu.Array[T], edges []T) *graph.Graph {
 	b := newBuilder("Histogram", output("counts", counts), input("src", src))
-	b.require(counts.Len() > 0, "counts is empty, and there must be a bin")
-	b.require(len(edges) == counts.Len()+1, "the %d bins of counts need %d edges, and there are %d", counts.Len(), counts.Len()+1, len(edges))
+	if counts, ok := counts.(*gpu.Buffer[int64]); ok {
+		b.require(counts.Len() > 0, "counts is empty, and there must be a bin")
+		b.require(len(edges) == counts.Len()+1, "the %d bins of counts need %d edges, and there are %d", counts.Len(), counts.Len()+1, len(edges))
+	}
+	b.require(len(edges) > 1, "there are %d edges, and one bin needs two", len(edges))
 	for i := 1; i < len(edges) && b.err == nil; i++ {
 		if increases := edges[i-1] < edges[i]; !increases {
 			b.require(false, "the edges must increase, but edge %d is %v and edge %d is %v", i-1, edges[i-1], i, edges[i])
 		}
 	}
-	add := byWord[T](addHistogram[uint32, T], addHistogram[uint64, T])
-	return b.build(func() { add(b, counts, src, edges) })
+	return byWord[T](histogram[uint32, T], histogram[uint64, T])(b, counts, src, edges)
 }
 
 const (
@@ -28,11 +30,25 @@ const (
 	histogramBlocks = 1024
 )
 
-func addHistogram[W word, T Number](b *builder, counts *gpu.Buffer[int64], src *gpu.Buffer[T], edges []T) {
+func histogram[W word, T Number](b *builder, counts gpu.Array[int64], src gpu.Array[T], edges []T) *graph.Graph {
 	o, keys := ascending[T](), make([]W, len(edges))
 	for i, edge := range edges {
 		keys[i] = keyOf(o, wordOf[W](edge))
 	}
+	var onDevice *gpu.Buffer[W]
+	if b.err == nil && !b.sequential() {
+		onDevice = temporary[W](b, len(keys))
+		b.then(graph.Upload(onDevice, keys))
+	}
+	return b.build(fewTasks, func() {
+		if counts, src := sized(b, "counts", counts, len(keys)-1), current(b, "src", src); b.err == nil {
+			addHistogram(b, o, counts, as[W](src), keys, onDevice)
+		}
+	})
+}
+
+// addHistogram takes the keys of the edges, and a buffer of them unless it is sequential.
+func addHistogram[W word](b *builder, o order, counts *gpu.Buffer[int64], src *gpu.Buffer[W], keys []W, onDevice *gpu.Buffer[W]) {
 	b.then(graph.Fill(counts, 0))
 	if b.sequential() {
 		b.thenCall(func(counts []int64, src []W) {
@@ -41,11 +57,10 @@ func addHistogram[W word, T Number](b *builder, counts *gpu.Buffer[int64], src *
 					counts[bin]++
 				}
 			}
-		}, counts, gpu.In(as[W](src)))
+		}, counts, gpu.In(src))
 		return
 	}
-	onDevice, grid := temporary[W](b, len(keys)), blocks(min(divideUp(src.Len(), sharedBins), histogramBlocks))
-	b.then(graph.Upload(onDevice, keys), countBinsTask(grid, o, counts, as[W](src), onDevice))
+	b.then(countBinsTask(blocks(min(divideUp(src.Len(), sharedBins), histogramBlocks)), o, counts, src, onDevice))
 }
 
 // binOf is a binary search that takes as many steps for any key.

@@ -13,12 +13,14 @@ import (
 //
 // dst[i] is drawn from kernel.NewRandom(seed, i), so it does not depend on the length of dst, and every run gives the same numbers.
 // Buffers that are to be independent need different seeds.
-func Uniform[T Number](dst *gpu.Buffer[T], lo, hi T, seed uint64) *graph.Graph {
+func Uniform[T Number](dst gpu.Array[T], lo, hi T, seed uint64) *graph.Graph {
 	b := newBuilder("Uniform", output("dst", dst))
 	b.require(lo < hi, "lo must be less than hi, but they are %v and %v", lo, hi)
 	b.require(isFinite(float64(hi-lo)), "the distance from %v to %v is not finite", lo, hi)
-	return b.build(func() {
+	return b.build(1, func() {
+		dst := current(b, "dst", dst)
 		switch over := graph.Over(dst); {
+		case b.err != nil:
 		case isFloat[T]() && isWide[T]():
 			b.then(uniformFloatsTask(over, seed, float64(lo), float64(hi-lo), math.Nextafter(float64(hi), float64(lo)), as[float64](dst)))
 		case isFloat[T]():
@@ -33,14 +35,16 @@ func Uniform[T Number](dst *gpu.Buffer[T], lo, hi T, seed uint64) *graph.Graph {
 
 // Normal is like [Uniform], for the normal distribution. The mean and the standard deviation are finite, and the latter is not
 // negative. A float32 lies within 6.34 standard deviations of the mean.
-func Normal[T Float](dst *gpu.Buffer[T], mean, stddev T, seed uint64) *graph.Graph {
+func Normal[T Float](dst gpu.Array[T], mean, stddev T, seed uint64) *graph.Graph {
 	b := newBuilder("Normal", output("dst", dst))
 	b.require(isFinite(float64(mean)), "the mean is %v, and must be finite", mean)
 	b.require(isFinite(float64(stddev)) && stddev >= 0, "the standard deviation is %v, and must be finite and not negative", stddev)
-	return b.build(func() {
-		if isWide[T]() {
+	return b.build(1, func() {
+		switch dst := current(b, "dst", dst); {
+		case b.err != nil:
+		case isWide[T]():
 			b.then(normalTask(graph.Over(dst), seed, float64(mean), float64(stddev), as[float64](dst)))
-		} else {
+		default:
 			b.then(normalTask(graph.Over(dst), seed, float32(mean), float32(stddev), as[float32](dst)))
 		}
 	})

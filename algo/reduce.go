@@ -9,45 +9,43 @@ import (
 
 // Sum stores the sum of src in dst[0], or zero if src is empty. Integers wrap around. Floats are added in an order that depends
 // only on their number, and a NaN makes the sum NaN.
-func Sum[T Number](dst, src *gpu.Buffer[T]) *graph.Graph {
-	b := newReduction("Sum", dst, src)
-	add := bySummand[T](addSum[uint32, T], addSum[uint64, T], addSum[float32, T], addSum[float64, T])
-	return b.build(func() { add(b, dst, src) })
+func Sum[T Number](dst, src gpu.Array[T]) *graph.Graph {
+	return reduce("Sum", dst, src, bySummand[T](addSum[uint32, T], addSum[uint64, T], addSum[float32, T], addSum[float64, T]))
 }
 
 // Min stores the least element of src in dst[0]. As with the built-in min, a NaN makes the result NaN, and -0 is less than 0.
 // If src is empty, the result is the largest T, which for a float is +Inf.
-func Min[T Number](dst, src *gpu.Buffer[T]) *graph.Graph {
+func Min[T Number](dst, src gpu.Array[T]) *graph.Graph {
 	return extreme("Min", ascending[T]().reversed(), devlib.Min[T]{}.Identity(), dst, src)
 }
 
 // Max is like [Min], for the built-in max. If src is empty, the result is the smallest T, which for a float is -Inf.
-func Max[T Number](dst, src *gpu.Buffer[T]) *graph.Graph {
+func Max[T Number](dst, src gpu.Array[T]) *graph.Graph {
 	return extreme("Max", ascending[T](), devlib.Max[T]{}.Identity(), dst, src)
 }
 
 // ArgMax stores in dst[0] the index of the first of the largest elements of src, or -1 if src is empty. Like [TopK], and unlike
 // [Max], it compares as cmp.Compare does: a NaN is less than any number, and -0 equals 0.
-func ArgMax[T Number](dst *gpu.Buffer[int64], src *gpu.Buffer[T]) *graph.Graph {
-	b := newReduction("ArgMax", dst, src)
-	add := byWord[T](addArgMax[uint32, T], addArgMax[uint64, T])
-	return b.build(func() { add(b, first(dst), src) })
+func ArgMax[T Number](dst gpu.Array[int64], src gpu.Array[T]) *graph.Graph {
+	return reduce("ArgMax", dst, src, byWord[T](addArgMax[uint32, T], addArgMax[uint64, T]))
 }
 
-func newReduction[R, T any](name string, dst *gpu.Buffer[R], src *gpu.Buffer[T]) *builder {
+func reduce[R, T any](name string, dst gpu.Array[R], src gpu.Array[T], add func(*builder, *gpu.Buffer[R], *gpu.Buffer[T])) *graph.Graph {
 	b := newBuilder(name, output("dst", first(dst)), input("src", src))
-	b.requireResult("dst", dst.Len())
-	return b
+	return b.build(fewTasks, func() {
+		if dst, src := result(b, "dst", dst), current(b, "src", src); b.err == nil {
+			add(b, dst, src)
+		}
+	})
 }
 
-func extreme[T Number](name string, o order, identity T, dst, src *gpu.Buffer[T]) *graph.Graph {
-	b := newReduction(name, dst, src)
-	return b.build(func() {
+func extreme[T Number](name string, o order, identity T, dst, src gpu.Array[T]) *graph.Graph {
+	return reduce(name, dst, src, func(b *builder, dst, src *gpu.Buffer[T]) {
 		if src.Len() == 0 {
-			b.then(graph.Fill(first(dst), identity))
+			b.then(graph.Fill(dst, identity))
 			return
 		}
-		byWord[T](addExtreme[uint32, T], addExtreme[uint64, T])(b, o.asBuiltins(), first(dst), src)
+		byWord[T](addExtreme[uint32, T], addExtreme[uint64, T])(b, o.asBuiltins(), dst, src)
 	})
 }
 

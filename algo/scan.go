@@ -10,22 +10,27 @@ import (
 //
 // Integers wrap around. Floats are added in an order that is fixed, but is not from left to right, so the sums of positive
 // floats can decrease by a rounding error. From a NaN on, all sums are NaN.
-func Scan[T Number](dst, src *gpu.Buffer[T]) *graph.Graph { return scan("Scan", dst, src, false) }
+func Scan[T Number](dst, src gpu.Array[T]) *graph.Graph { return scan("Scan", dst, src, false) }
 
 // ExclusiveScan is like [Scan], but sets each dst[i] to the sum of src[:i].
-func ExclusiveScan[T Number](dst, src *gpu.Buffer[T]) *graph.Graph {
+func ExclusiveScan[T Number](dst, src gpu.Array[T]) *graph.Graph {
 	return scan("ExclusiveScan", dst, src, true)
 }
 
-func scan[T Number](name string, dst, src *gpu.Buffer[T], exclusive bool) *graph.Graph {
+func scan[T Number](name string, dst, src gpu.Array[T], exclusive bool) *graph.Graph {
 	args := []argument{output("dst", dst), input("src", src)}
-	if dst.Len() > 0 && src.Len() > 0 && dst.Ptr() == src.Ptr() {
+	if out, in := args[0].use, args[1].use; out.Overlaps(in) && out.Addr() == in.Addr() {
 		args = args[:1]
 	}
 	b := newBuilder(name, args...)
-	b.requireSameLength("dst", dst.Len(), "src", src.Len())
 	add := bySummand[T](addScan[uint32, T], addScan[uint64, T], addScan[float32, T], addScan[float64, T])
-	return b.build(func() { add(b, dst, src, exclusive) })
+	return b.build(fewTasks, func() {
+		src := current(b, "src", src)
+		dst := sized(b, "dst", dst, src.Len())
+		if b.requireSameLength("dst", dst.Len(), "src", src.Len()); b.err == nil {
+			add(b, dst, src, exclusive)
+		}
+	})
 }
 
 func addScan[S summand, T any](b *builder, dst, src *gpu.Buffer[T], exclusive bool) {

@@ -10,15 +10,19 @@ import (
 
 // Select copies each src[i] for which keep[i] is true to the start of dst, in order, and stores their number in count[0].
 // The rest of dst stays as it is. dst is at least as long as src, and T is any type of 4 or 8 bytes.
-func Select[T any](dst *gpu.Buffer[T], count *gpu.Buffer[int64], src *gpu.Buffer[T], keep *gpu.Buffer[bool]) *graph.Graph {
+func Select[T any](dst gpu.Array[T], count gpu.Array[int64], src gpu.Array[T], keep gpu.Array[bool]) *graph.Graph {
 	b := newBuilder("Select", output("dst", dst), output("count", first(count)), input("src", src), input("keep", keep))
 	requireWords(b, "dst", dst)
 	requireWords(b, "src", src)
-	b.requireResult("count", count.Len())
-	b.requireSameLength("keep", keep.Len(), "src", src.Len())
-	b.requireRoom("dst", dst.Len(), "src", src.Len())
 	add := byWord[T](addSelect[uint32, T], addSelect[uint64, T])
-	return b.build(func() { add(b, dst.Slice(0, src.Len()), first(count), src, keep) })
+	return b.build(fewTasks, func() {
+		src, keep, count := current(b, "src", src), current(b, "keep", keep), result(b, "count", count)
+		dst := sized(b, "dst", dst, src.Len())
+		b.requireSameLength("keep", keep.Len(), "src", src.Len())
+		if b.requireRoom("dst", dst.Len(), "src", src.Len()); b.err == nil {
+			add(b, dst.Slice(0, src.Len()), count, src, keep)
+		}
+	})
 }
 
 // addSelect selects the indices themselves if src is empty.

@@ -9,17 +9,25 @@ import (
 // changes no key's bits. Its temporary memory is a copy of the keys, and up to half a byte for each.
 //
 // A run that is cancelled may leave the keys in another order, but loses none.
-func Sort[K Number](keys *gpu.Buffer[K]) *graph.Graph {
+func Sort[K Number](keys gpu.Array[K]) *graph.Graph {
 	b := newBuilder("Sort", output("keys", keys))
-	return b.build(func() { addSort(b, ascending[K](), keys, keys.Slice(0, 0)) })
+	return b.build(sortTasks, func() {
+		if keys := current(b, "keys", keys); b.err == nil {
+			addSort(b, ascending[K](), keys, keys.Slice(0, 0))
+		}
+	})
 }
 
 // SortPairs is like [Sort], and moves each value with its key. The buffers have the same length, and V is any type of 4 or 8 bytes.
-func SortPairs[K Number, V any](keys *gpu.Buffer[K], values *gpu.Buffer[V]) *graph.Graph {
+func SortPairs[K Number, V any](keys gpu.Array[K], values gpu.Array[V]) *graph.Graph {
 	b := newBuilder("SortPairs", output("keys", keys), output("values", values))
 	requireWords(b, "values", values)
-	b.requireSameLength("values", values.Len(), "keys", keys.Len())
-	return b.build(func() { addSort(b, ascending[K](), keys, values) })
+	return b.build(sortTasks, func() {
+		keys, values := current(b, "keys", keys), current(b, "values", values)
+		if b.requireSameLength("values", values.Len(), "keys", keys.Len()); b.err == nil {
+			addSort(b, ascending[K](), keys, values)
+		}
+	})
 }
 
 // addSort takes no values, or one for each key.

@@ -12,18 +12,20 @@ import (
 //
 // Keys are equal if cmp.Compare says so: all NaNs are, and so are -0 and 0. Values are added as by [Sum], and those of one run have
 // no effect on another's sum. The temporary memory is about 10 bytes for each key.
-func SumByKey[K, V Number](runKeys *gpu.Buffer[K], sums *gpu.Buffer[V], count *gpu.Buffer[int64], keys *gpu.Buffer[K], values *gpu.Buffer[V]) *graph.Graph {
+func SumByKey[K, V Number](runKeys gpu.Array[K], sums gpu.Array[V], count gpu.Array[int64], keys gpu.Array[K], values gpu.Array[V]) *graph.Graph {
 	b := newBuilder("SumByKey", output("runKeys", runKeys), output("sums", sums), output("count", first(count)), input("keys", keys), input("values", values))
-	b.requireResult("count", count.Len())
-	b.requireSameLength("values", values.Len(), "keys", keys.Len())
-	b.requireRoom("runKeys", runKeys.Len(), "keys", keys.Len())
-	b.requireRoom("sums", sums.Len(), "keys", keys.Len())
 	findRuns := byWord[K](addFindRuns[uint32, K], addFindRuns[uint64, K])
 	sumRuns := bySummand[V](addSumRuns[uint32, V], addSumRuns[uint64, V], addSumRuns[float32, V], addSumRuns[float64, V])
-	return b.build(func() {
-		starts := temporary[uint64](b, keys.Len())
-		findRuns(b, runKeys.Slice(0, keys.Len()), starts, first(count), keys)
-		sumRuns(b, sums.Slice(0, keys.Len()), starts, first(count), values)
+	return b.build(sumByKeyTasks, func() {
+		keys, values, count := current(b, "keys", keys), current(b, "values", values), result(b, "count", count)
+		runKeys, sums := sized(b, "runKeys", runKeys, keys.Len()), sized(b, "sums", sums, keys.Len())
+		b.requireSameLength("values", values.Len(), "keys", keys.Len())
+		b.requireRoom("runKeys", runKeys.Len(), "keys", keys.Len())
+		b.requireRoom("sums", sums.Len(), "keys", keys.Len())
+		if starts := temporary[uint64](b, keys.Len()); b.err == nil {
+			findRuns(b, runKeys.Slice(0, keys.Len()), starts, count, keys)
+			sumRuns(b, sums.Slice(0, keys.Len()), starts, count, values)
+		}
 	})
 }
 

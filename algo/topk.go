@@ -17,12 +17,13 @@ const MaxRowK = 1024
 //
 // For a k up to [MaxRowK] it reads src once. For a larger k it sorts a copy, and needs temporary memory for two copies of src
 // and two of its indices.
-func TopK[T Number](values *gpu.Buffer[T], indices *gpu.Buffer[int64], src *gpu.Buffer[T]) *graph.Graph {
+func TopK[T Number](values gpu.Array[T], indices gpu.Array[int64], src gpu.Array[T]) *graph.Graph {
 	b := newBuilder("TopK", output("values", values), output("indices", indices), input("src", src))
-	b.requireSameLength("indices", indices.Len(), "values", values.Len())
-	b.require(values.Len() <= src.Len(), "values asks for the %d largest elements, and src has only %d", values.Len(), src.Len())
-	return b.build(func() {
+	return b.build(topKTasks, func() {
+		values, indices, src := topArguments(b, values, indices, src)
+		b.require(values.Len() <= src.Len(), "values asks for the %d largest elements, and src has only %d", values.Len(), src.Len())
 		switch k := values.Len(); {
+		case b.err != nil:
 		case k > MaxRowK:
 			addTopBySorting(b, values, indices, src)
 		case k > 0:
@@ -31,24 +32,32 @@ func TopK[T Number](values *gpu.Buffer[T], indices *gpu.Buffer[int64], src *gpu.
 	})
 }
 
+// topArguments returns the buffers of a TopK or a TopKRows.
+func topArguments[T any](b *builder, values gpu.Array[T], indices gpu.Array[int64], src gpu.Array[T]) (*gpu.Buffer[T], *gpu.Buffer[int64], *gpu.Buffer[T]) {
+	top := current(b, "values", values)
+	places := sized(b, "indices", indices, top.Len())
+	b.requireSameLength("indices", places.Len(), "values", top.Len())
+	return top, places, current(b, "src", src)
+}
+
 // TopKRows is [TopK] for each row of a matrix, with indices that count from the start of the row. src, values and indices each
 // have so many rows, one after another. A row of values has at most [MaxRowK] elements, and one of src fewer than 2^31.
 //
 // It is one launch with no temporary memory, so a graph.Late task can return it. Each row gets one block of threads, so for
 // a few long rows TopK is faster.
-func TopKRows[T Number](values *gpu.Buffer[T], indices *gpu.Buffer[int64], src *gpu.Buffer[T], rows int) *graph.Task {
+func TopKRows[T Number](values gpu.Array[T], indices gpu.Array[int64], src gpu.Array[T], rows int) *graph.Task {
 	b := newBuilder("TopKRows", output("values", values), output("indices", indices), input("src", src))
-	b.require(rows > 0 || rows == 0 && src.Len()+values.Len() == 0, "the buffers cannot have %d rows", rows)
-	b.requireSameLength("indices", indices.Len(), "values", values.Len())
-	k, width := values.Len()/max(rows, 1), src.Len()/max(rows, 1)
-	b.require(rows*k == values.Len() && rows*width == src.Len(), "values has %d elements and src has %d, but both must be multiples of the %d rows", values.Len(), src.Len(), rows)
-	b.require(k <= min(width, MaxRowK), "values asks for the %d largest elements of a row of %d, and the most is %d", k, width, min(width, MaxRowK))
-	b.require(width <= math.MaxInt32, "a row of src has %d elements, and the most is %d: use TopK", width, math.MaxInt32)
-	if b.err != nil {
-		return graph.Invalid(b.name, b.err)
-	}
-	addTopOfRows(b, rowLayout{rows: min(rows, values.Len()), width: width, k: k}, values, indices, src, indices.Slice(0, 0))
-	return b.tasks[0]
+	return b.finish(1, func() {
+		values, indices, src := topArguments(b, values, indices, src)
+		b.require(rows > 0 || rows == 0 && src.Len()+values.Len() == 0, "the buffers cannot have %d rows", rows)
+		k, width := values.Len()/max(rows, 1), src.Len()/max(rows, 1)
+		b.require(rows*k == values.Len() && rows*width == src.Len(), "values has %d elements and src has %d, but both must be multiples of the %d rows", values.Len(), src.Len(), rows)
+		b.require(k <= min(width, MaxRowK), "values asks for the %d largest elements of a row of %d, and the most is %d", k, width, min(width, MaxRowK))
+		b.require(width <= math.MaxInt32, "a row of src has %d elements, and the most is %d: use TopK", width, math.MaxInt32)
+		if b.err == nil {
+			addTopOfRows(b, rowLayout{rows: min(rows, values.Len()), width: width, k: k}, values, indices, src, indices.Slice(0, 0))
+		}
+	})[0]
 }
 
 // A round of a tournament has at most so many rows, of at least this width.

@@ -72,6 +72,9 @@ func (b *Buffer[T]) Free() error { return b.core().Free() }
 // Two uses conflict when their ranges overlap and one of them writes, unless both are Atomic.
 type Access interface{ core.Access }
 
+// Array is a *Buffer[T] or a *graph.Scratch[T]. It has no other implementations.
+type Array[T any] interface{ core.Array[T] }
+
 // In declares that a is only read.
 func In(a Access) Access { return core.UseOf(a).As(driver.In) }
 

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/braid/braid/gpu"
@@ -20,11 +21,25 @@ func N(n int) Range { return Range(dag.NewRange(n, 1)) }
 // N2 returns the points with an X from 0 to width-1, and a Y from 0 to height-1.
 func N2(width, height int) Range2 { return Range2(dag.NewRange(width, height)) }
 
-// Over returns one index for each element of a buffer.
+// Over returns one index for each element of a buffer, or for each that scratch memory has in a run.
 func Over(b gpu.Access) Range {
-	n, err := core.UseOf(b).Len()
-	if err != nil {
-		return Range(dag.InvalidRange(fmt.Errorf("the argument of Over %w", err)))
+	u := core.UseOf(b)
+	if !u.IsScratch() {
+		return Range(rangeOver(u))
 	}
-	return N(n)
+	return Range(dag.VaryingRange(func(ctx context.Context) dag.Range {
+		now, err := u.Current(ctx)
+		if err != nil {
+			return dag.InvalidRange(fmt.Errorf("the argument of Over: %w", err))
+		}
+		return rangeOver(now)
+	}, reads(b)))
+}
+
+func rangeOver(u core.Use) dag.Range {
+	n, err := u.Len()
+	if err != nil {
+		return dag.InvalidRange(fmt.Errorf("the argument of Over %w", err))
+	}
+	return dag.NewRange(n, 1)
 }

@@ -7,12 +7,15 @@ import (
 	"github.com/braid/braid/internal/core"
 )
 
-// Scratch is device memory whose size each run chooses, so that inputs of varying size need no buffer for the worst
-// case. It is a gpu.Access: the tasks that use it declare it with Uses, and are ordered by that as by a buffer.
+// Scratch is device memory whose length each run chooses, so that inputs of varying size need no buffer for the worst case.
 //
-// Only the functions of [Late] and [GPU] tasks can reach it. Each run has its own, which the bodies of its If and
-// While tasks share. It is allocated in the order of a stream and freed likewise, behind its last user, where later
-// tasks can have its room at once. If several tasks are its last readers, or a body uses it, it goes when the run ends.
+// It is an argument like a buffer for Go kernels, [Launch], package algo, [UploadVar], [DownloadVar], [CopyVar] and [FillVar], and
+// orders those tasks as a buffer does. It gets its length from a transfer or a function of algo that writes it, or from [Task.Size].
+// The function of a [Late] or [GPU] task that declares it with Uses reaches it through Alloc and Buffer.
+//
+// Each run has its own, which the bodies of its If and While tasks share. It is allocated in the order of a stream and freed
+// likewise, behind its last user, where later tasks can have its room at once. If several tasks are its last readers, or a body
+// uses it, it goes when the run ends.
 type Scratch[T any] core.Scratch[T]
 
 // NewScratch returns scratch memory on a device. It holds nothing between runs.
@@ -27,7 +30,7 @@ func (s *Scratch[T]) Alloc(ctx context.Context, n int) (*gpu.Buffer[T], error) {
 	return (*gpu.Buffer[T])(b), err
 }
 
-// Buffer returns what an earlier task of this run got from Alloc. ctx is that of a task that declares s.
+// Buffer returns the memory that an earlier task of this run has given it. ctx is that of a task that declares s.
 func (s *Scratch[T]) Buffer(ctx context.Context) (*gpu.Buffer[T], error) {
 	b, err := (*core.Scratch[T])(s).Buffer(ctx)
 	return (*gpu.Buffer[T])(b), err

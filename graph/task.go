@@ -48,12 +48,17 @@ func GPU(name string, fn func(context.Context, *gpu.Stream) error) *Task {
 // memory, and until the graph is replayed a download to an undeclared slice, delays the enqueueing of other tasks.
 //
 // fn runs when a [GPU] task's function would. It may read what host ancestors wrote, and slices that the task
-// declares, but must neither read nor wait for other results of GPU ancestors. While it keeps to one kind of work
-// other than a GPU task, the graph is still replayed.
+// declares, but must neither read nor wait for other results of GPU ancestors. The graph is still replayed, for the kinds of
+// work that recur. A GPU task counts only if it is [Task.ReplayableAs], as those of package cublas are.
+//
+// Lengths and scalars can vary with no function: see [Scratch], [Var] and [Task.Bind].
 func Late(name string, fn func(context.Context) (*Task, error)) *Task {
 	spec := dag.Spec{Name: name, Late: func(ctx context.Context) (*dag.Task, error) {
 		t, err := fn(ctx)
-		return (*dag.Task)(t), err
+		if err != nil {
+			return nil, err
+		}
+		return dag.Resolve(ctx, (*dag.Task)(t))
 	}}
 	if fn == nil {
 		spec.Fail(errNilFunc)
@@ -72,7 +77,8 @@ func newTask(name string, w core.Work, err error) *Task {
 }
 
 // Launch returns a task that runs a kernel, and is named after it. The buffers among args are its declared
-// uses, and the other arguments are copied now. See gpu.Kernel for what may be passed.
+// uses, and the other arguments are copied now. See gpu.Kernel for what may be passed. A [Scratch], a [Var] and a [Len] may be
+// passed too, and differ from run to run.
 func Launch(k *gpu.Kernel, dims gpu.Dims, args ...any) *Task {
 	return (*Task)(dag.NewLaunchTask((*core.Kernel)(k), (*driver.Dims)(&dims), args))
 }
@@ -145,7 +151,7 @@ func (t *Task) Override(uses ...gpu.Access) *Task {
 	return t.change("Override", func(s *dag.Spec) {
 		for i, a := range uses {
 			u := core.UseOf(a)
-			if err := cmp.Or(u.Err(), s.Work.Override(u)); err != nil {
+			if err := cmp.Or(u.Err(), s.Override(u)); err != nil {
 				s.Fail(fmt.Errorf("override %d: %w", i+1, err))
 			}
 		}
@@ -197,4 +203,11 @@ func (t *Task) Priority(priority int) *Task {
 // event or transfers Go memory, stays on streams. Other tasks need no such promise.
 func (t *Task) Replayable() *Task {
 	return t.change("Replayable", func(s *dag.Spec) { s.Replayable = true })
+}
+
+// ReplayableAs is [Task.Replayable] for a [GPU] task that a [Late] task may return. It also promises that all tasks with this key
+// and the same Uses enqueue the same work, so the key must tell of everything else that the work depends on, such as shapes and
+// scalars. The graph is then replayed for the keys that recur. An empty key makes no such promise.
+func (t *Task) ReplayableAs(key string) *Task {
+	return t.change("ReplayableAs", func(s *dag.Spec) { s.Replayable, s.ReplayKey = true, key })
 }

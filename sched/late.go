@@ -2,17 +2,15 @@ package sched
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
 
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
 	"github.com/braid/braid/internal/driver"
-	"github.com/braid/braid/internal/ir"
-	"github.com/braid/braid/internal/launch"
 	"github.com/braid/braid/internal/pass"
 	"github.com/braid/braid/internal/replay"
-	"github.com/braid/braid/internal/streams"
 )
 
 // choice is the work that a Late task has chosen in one run.
@@ -33,6 +31,11 @@ type choice struct {
 	download    []byte // for the epilogue to fill from stage
 	transferred bool
 	refused     bool // by the driver, as the work of the task's node
+}
+
+// replayable reports whether a node of a device graph could do what was chosen.
+func (c *choice) replayable() bool {
+	return c.err == nil && !c.refused && !c.form.Unfit && c.transfer.Host == nil
 }
 
 func (c *choice) empty() bool {
@@ -84,6 +87,9 @@ func (t deviceTask) adopt(c *choice, spec *dag.Spec) (err error) {
 		}
 	}
 	if c.closure = spec.GPU; c.closure != nil {
+		if c.form.Unfit = spec.ReplayKey == "" || !d.Caps().Capture; !c.form.Unfit {
+			c.form.Key = keyOf(spec)
+		}
 		return nil
 	}
 	transfer, isTransfer := w.Transfer()
@@ -95,13 +101,31 @@ func (t deviceTask) adopt(c *choice, spec *dag.Spec) (err error) {
 	if err != nil {
 		return err
 	}
+	if w.Op.Kind == driver.OpNone && w.Kernel == nil {
+		return nil
+	}
 	if inGoMemory := c.noteMemoryKinds(d.Platform(), w); inGoMemory {
 		_, hasEpilogue := t.state.program.Plan.Epilogues[int32(t.id)]
-		return c.stageTransfer(d, transfer, hasEpilogue)
+		return c.stageTransfer(d, transfer, hasEpilogue, t.op.Varying != nil)
 	}
 	err = d.Bind(&c.work, w, t.op.Slot)
-	c.form.Kind, c.form.NeedsFixedNode = c.work.Kind, c.work.Is(driver.Clustered|driver.Cooperative)
+	c.form.Kind = c.work.Kind
+	c.form.Unfit = c.work.Kind != driver.OpNone && (!isUpdatable(&c.work) || c.form.Dst == driver.ManagedMemory || c.form.Src == driver.ManagedMemory)
 	return err
+}
+
+// isUpdatable reports whether a node of a device graph can be given this work in place of other work.
+func isUpdatable(work *driver.Op) bool {
+	return work.Kind == driver.OpCopy || work.Kind == driver.OpFill || work.Kind == driver.OpLaunch && !work.Is(driver.Clustered|driver.Cooperative)
+}
+
+// keyOf returns a closure's key, and behind it the memory that the closure declares.
+func keyOf(spec *dag.Spec) string {
+	key := append(make([]byte, 0, 256), spec.ReplayKey...)
+	for _, u := range spec.Uses {
+		key = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(key, uint64(u.Addr())), uint64(u.Bytes()))
+	}
+	return string(binary.LittleEndian.AppendUint32(key, uint32(len(spec.Uses))))
 }
 
 // noteMemoryKinds sets the kinds of memory in the form of a copy or a fill. Go memory counts as the pinned memory that it
@@ -145,13 +169,18 @@ func (c *choice) hold(p *core.Platform, u core.Use, declared []core.Use) error {
 	return nil
 }
 
+// maxStagedVarying takes the place of pass.MaxStagedBytes for a transfer that follows a variable. One that is not staged keeps its
+// whole segment from being replayed.
+const maxStagedVarying = 16 << 20
+
 // stageTransfer turns a small transfer of Go memory into a copy of pinned memory. A download without an epilogue must
 // instead end before anything more is enqueued.
-func (c *choice) stageTransfer(d *core.Device, t core.Transfer, hasEpilogue bool) (err error) {
-	if len(t.Host) > pass.MaxStagedBytes {
-		c.transfer = t
+func (c *choice) stageTransfer(d *core.Device, t core.Transfer, hasEpilogue, varying bool) (err error) {
+	if len(t.Host) > maxStagedVarying || len(t.Host) > pass.MaxStagedBytes && !varying {
+		c.transfer, c.form.Unfit = t, true
 		return nil
 	}
+	c.form.Unfit = c.form.Dst == driver.ManagedMemory || c.form.Src == driver.ManagedMemory
 	if c.form.Kind, c.form.Download = driver.OpCopy, !t.Upload; !t.Upload && !hasEpilogue {
 		c.transfer = t
 		return nil
@@ -173,7 +202,7 @@ func (t deviceTask) enqueueChoice() (wait func(), err error) {
 	case c.err != nil || c.empty() || c.transferred:
 		return nil, c.err
 	case c.closure != nil:
-		return nil, t.callClosure(c.closure, t.stream.Stream)
+		return nil, t.enqueueClosure(c.closure)
 	case c.work.Kind != driver.OpNone:
 		return nil, t.device.Core().Check(t.calls.Enqueue(t.stream.Handle(), &c.work))
 	default:
@@ -183,77 +212,5 @@ func (t deviceTask) enqueueChoice() (wait func(), err error) {
 			defer lent.EndLoan()
 			c.transferred, c.err = true, device.TransferOn(ctx, lent, c.transfer)
 		}, nil
-	}
-}
-
-// UpdateGraph implements launch.Owner. It stops at the first choice that does not fit. The rest are then made as their
-// turns come on the stream, and so the failure of one is reported in its turn.
-func (s *segmentRun) UpdateGraph(calls driver.Calls, g *launch.Graph, stream *streams.Stream) (fits bool) {
-	freeable := 0
-	for _, id := range s.segment.Lates {
-		t := deviceTask{s, calls, id, &s.state.program.Ops[id], stream}
-		if s.run.stopped() || s.exceedsScratchBudget(t.op, freeable) {
-			return false
-		}
-		c := t.choose()
-		if freeable += c.freeable; !s.fits(t.op, c) {
-			return false
-		}
-		// If the driver refuses the update, streams have no such limits. If the cause is a fault, they meet it too.
-		if c.refused = s.device.Core().Check(g.Update(calls, id, &c.work)) != nil; c.refused {
-			return false
-		}
-	}
-	return !s.run.stopped()
-}
-
-// GraphLaunched implements launch.Owner.
-func (s *segmentRun) GraphLaunched(calls driver.Calls, stream *streams.Stream) {
-	for _, id := range s.segment.Lates {
-		deviceTask{s, calls, id, &s.state.program.Ops[id], stream}.freeScratch()
-	}
-}
-
-// fits reports whether a choice can be replayed by the node of its task.
-func (s *segmentRun) fits(op *ir.Op, c *choice) bool {
-	return c.err == nil && !c.refused && (c.empty() || c.work.Kind != driver.OpNone && s.state.version.Fits(op, c.form))
-}
-
-// allFit reports whether the segment's choices in this run could have been replayed.
-func (s *segmentRun) allFit() bool {
-	freeable := 0
-	for _, id := range s.segment.Lates {
-		op := &s.state.program.Ops[id]
-		c := &s.state.choices[op.LateIndex]
-		if !s.fits(op, c) || s.exceedsScratchBudget(op, freeable) {
-			return false
-		}
-		freeable += c.freeable
-	}
-	return true
-}
-
-// releaseChoices gives back what the segment's choices have borrowed. After a success, it lets replay learn from them.
-func (s *segmentRun) releaseChoices(succeeded bool) {
-	state := s.state
-	if succeeded && state.version.HasGraph(s.segment.Index) {
-		state.version.SetMismatch(s.segment.Index, !s.allFit())
-	}
-	for _, id := range s.segment.Lates {
-		op := &state.program.Ops[id]
-		c := &state.choices[op.LateIndex]
-		if succeeded && !c.empty() {
-			state.compiled.cache.NoteChoice(op, c.form, &c.work)
-		}
-		for _, a := range c.held {
-			a.Drop()
-		}
-		if c.stage.Bytes > 0 {
-			s.device.Core().ReturnStaging(c.stage)
-		}
-		clear(c.held)
-		if succeeded { // else the state serves no other run, and futures may still ask what was chosen
-			*c = choice{held: c.held[:0]}
-		}
 	}
 }

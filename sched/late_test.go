@@ -322,7 +322,7 @@ func TestMisuseOfScratch(t *testing.T) {
 			"declares only as In":          {allocating(scratch, &one, fillWith(&v)), reading(scratch, fillWith(&v))},
 			"has been freed":               {late(func() *graph.Task { return graph.Fill(old, 1) }, scratch)},
 			"a buffer of scratch memory":   {graph.Fill(old, 1)},
-			"is a Scratch: launch from":    {graph.Launch(gputest.Add, gputest.One, int32(1), v, scratch)},
+			"argument 3: no earlier task":  {graph.Launch(gputest.Add, gputest.One, int32(1), v, scratch)},
 			"scratch memory has a nil dev": {using(alloc, graph.NewScratch[byte](nil))},
 			"the buffer is nil":            {using(alloc, new(graph.Scratch[byte]))},
 		} {

@@ -124,7 +124,7 @@ func (s *scratchAccess) Current(key *core.ScratchKey) (*core.Allocation, error) 
 	if a := s.memory.get(key); a != nil {
 		return a, nil
 	}
-	return nil, errors.New("no earlier task of this run has called Alloc for the scratch memory")
+	return nil, errors.New("no earlier task of this run has called Alloc for the scratch memory, or given it a length by a transfer or by Task.Size")
 }
 
 // freeableScratch returns the scratch memory that nothing needs once the operation's work has ended. With take, it is the

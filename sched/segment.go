@@ -9,6 +9,7 @@ import (
 	"github.com/braid/braid/internal/ir"
 	"github.com/braid/braid/internal/launch"
 	"github.com/braid/braid/internal/plan"
+	"github.com/braid/braid/internal/replay"
 )
 
 // segmentRun is one segment in one run. It is the owner of the job that launches the segment.
@@ -20,6 +21,8 @@ type segmentRun struct {
 	device  *device
 	// followers are the segments that wait for its events, and so may start once it has been enqueued.
 	followers []int32
+	variants  *replay.Variants // nil unless it has closures or Late tasks, and may be replayed
+	chosen    []replay.Choice  // room for listing its choices
 
 	uploadsStaged bool
 	err           error // of its work on the device; under the run's lock
@@ -53,7 +56,7 @@ func (w worker) startSegment(s *segmentRun, ready []int32, alone bool) []int32 {
 func (s *segmentRun) request() launch.Request {
 	r := s.run
 	request := launch.Request{Stop: &r.stop, Traced: r.timing != nil, Profiled: r.scheduler.profiled, NoBatches: r.scheduler.config.replay.Off}
-	if !request.Traced {
+	if !request.Traced || r.timing.trace.KeepReplay {
 		request.Graph, request.TimeGraph = s.state.version.Graph(s.segment.Index, s.UsualGraphTime())
 	}
 	if s.segment.Staged {
@@ -188,6 +191,9 @@ func (w worker) watchEnded(s *segmentRun, watch *core.Watch, took time.Duration,
 	if err == nil && state.program.Kernels.Abandoned() {
 		err = r.err
 	}
+	if graphEnded && r.timing != nil {
+		r.timing.replays[s.segment.Index].seen = time.Since(r.started)
+	}
 	switch {
 	case err != nil:
 		s.err = err
@@ -253,6 +259,7 @@ func (s *segmentRun) finishLocked() followUp {
 	if s.Finish(); s.Replayed() {
 		r.root().replays.Add(1)
 	}
+	s.variants.WorkEnded()
 	s.notePanicsLocked()
 	s.state.waits[s.segment.Unit] = unitSucceeded
 	for _, id := range s.segment.Rewritten {

@@ -77,12 +77,12 @@ func TestDeferredReleasesAreBoundedAndReclaimed(t *testing.T) {
 	assert.False(t, gate.Left())
 }
 
-func TestDroppedGraphsLeaveFewStreamsOnABusyDevice(t *testing.T) {
+func TestGraphsShareTheirCapturesStreamsWhichGoWithTheLast(t *testing.T) {
 	const graphs, pooled = 100, 2
 	workspace := gpu.NewStreamLocal(func(*gpu.Stream) (int, error) { return 0, nil }, func(int) error { return nil })
 	for waiting, closure := range map[int]func(*gpu.Stream) error{
-		0:  func(*gpu.Stream) error { return nil },
-		32: func(on *gpu.Stream) error { return workspace.With(on, func(int) error { return nil }) },
+		0: func(*gpu.Stream) error { return nil },
+		1: func(on *gpu.Stream) error { return workspace.With(on, func(int) error { return nil }) },
 	} {
 		p, backend := gputest.Sim(t)
 		s, gate := newScheduler(t, p, sched.Streams(pooled)), gputest.NewGate(t, p.Devices()[0])
@@ -93,7 +93,7 @@ func TestDroppedGraphsLeaveFewStreamsOnABusyDevice(t *testing.T) {
 		}
 		s.Submit(t.Context(), graph.Group(graph.Launch(gate.Launch())))
 		gate.AwaitEntry(t)
-		require.Equal(t, pooled+graphs, backend.Live().Streams)
+		require.Equal(t, pooled+1, backend.Live().Streams)
 		clear(dropped)
 		gputest.Eventually(t, "the captures' streams are released", func() bool {
 			runtime.GC()

@@ -51,7 +51,7 @@ func newRunState(c *compiledGraph, v *replay.Version) *runState {
 	for i := range state.segments {
 		s := &state.segments[i]
 		s.state, s.segment, s.device = state, &p.Segments[i], c.scheduler.devices[p.Segments[i].Device]
-		s.followers = p.Plan.AfterUnit(s.segment.Unit)
+		s.followers, s.variants = p.Plan.AfterUnit(s.segment.Unit), v.Variants(int32(i))
 		s.Init(s.device.Device, p, s.segment, state.ports, s)
 	}
 	return state
@@ -68,7 +68,8 @@ func (state *runState) begin(r *Run) {
 func (state *runState) release(succeeded bool) {
 	for i := range state.segments {
 		s := &state.segments[i]
-		if s.ReturnEvents(); len(s.segment.Lates) > 0 {
+		if s.ReturnEvents(); s.segment.CallsUser {
+			s.reportChoices(succeeded)
 			s.releaseChoices(succeeded)
 		}
 	}

@@ -17,8 +17,9 @@ import (
 type timing struct {
 	run   *Run
 	trace *Trace
-	graph *ir.Graph
-	marks []opMarks // by operation. Each belongs to whoever carries that operation out, except for seen
+	graph *ir.Program
+	// marks is by operation, and replays by segment. Each element belongs to whoever carries that out, except for seen.
+	marks, replays []opMarks
 }
 
 // opMarks holds times since the run's start.
@@ -32,16 +33,16 @@ type opMarks struct {
 
 // newTiming is called as a run starts. It returns nil unless the run is traced.
 func newTiming(r *Run) *timing {
-	g := r.state.program.Graph
+	g := r.state.program
 	if t := traceOf(r.stop.Context); t != nil && t.reserve(len(g.Source.Tasks)) {
-		return &timing{r, t, g, make([]opMarks, len(g.Ops))}
+		return &timing{r, t, g, make([]opMarks, len(g.Ops)), make([]opMarks, len(g.Segments))}
 	}
 	return nil
 }
 
-// markStart records the timing event ahead of an operation, unless that has been done.
-func (t *timing) markStart(c driver.Calls, id ir.OpID, stream *streams.Stream) error {
-	d, m := stream.Device(), &t.marks[id]
+// markStart records the timing event ahead of an operation or a replay, unless that has been done.
+func (t *timing) markStart(c driver.Calls, m *opMarks, stream *streams.Stream) error {
+	d := stream.Device()
 	if m.events[0] != 0 {
 		return nil
 	}
@@ -52,10 +53,10 @@ func (t *timing) markStart(c driver.Calls, id ir.OpID, stream *streams.Stream) e
 	return d.Check(c.Record(stream.Handle(), m.events[0]))
 }
 
-// markEnd records the timing event behind an operation.
-func (t *timing) markEnd(c driver.Calls, id ir.OpID, stream *streams.Stream) error {
-	err := c.Record(stream.Handle(), t.marks[id].events[1])
-	t.marks[id].ran = err == nil
+// markEnd records the timing event behind an operation or a replay.
+func (t *timing) markEnd(c driver.Calls, m *opMarks, stream *streams.Stream) error {
+	err := c.Record(stream.Handle(), m.events[1])
+	m.ran = err == nil
 	return stream.Device().Check(err)
 }
 
@@ -72,6 +73,7 @@ func (t *timing) finish(took time.Duration) {
 	// latest holds, for each node, the span among it and its ancestors that ended last.
 	g := r.source.DAG
 	latest, cause, last := make([]int, g.Len()), []int(nil), plan.None
+	replays := map[int32]int{} // the span of each segment that was replayed
 	later := func(a, b int) int {
 		if a == plan.None || b != plan.None && run.Tasks[b].End >= run.Tasks[a].End {
 			return b
@@ -83,10 +85,21 @@ func (t *timing) finish(took time.Duration) {
 		for _, p := range g.Preds(int32(n)) {
 			before = later(before, latest[p])
 		}
-		if latest[n] = before; task == plan.None || !t.marks[t.graph.OpOf(ir.TaskID(task))].ran {
+		if latest[n] = before; task == plan.None {
 			continue
 		}
-		span := t.span(ir.TaskID(task))
+		span, ran := t.span(ir.TaskID(task))
+		if segment := t.replayOf(ir.TaskID(task)); segment != plan.None {
+			if first, known := replays[segment]; known {
+				latest[n] = later(before, first)
+				run.Tasks[first].Replayed++
+				continue
+			}
+			replays[segment] = len(run.Tasks)
+		}
+		if !ran {
+			continue
+		}
 		if span.Wait = span.Start; before != plan.None {
 			span.Wait = max(span.Start-run.Tasks[before].End, 0)
 		}
@@ -100,29 +113,51 @@ func (t *timing) finish(took time.Duration) {
 	t.trace.add(run)
 }
 
-func (t *timing) span(task ir.TaskID) Span {
+// replayOf returns a task's segment if that was replayed, and else plan.None.
+func (t *timing) replayOf(task ir.TaskID) int32 {
+	p := t.graph.Plan
+	if segment := p.Units[p.Places[t.graph.OpOf(task)].Unit].Segment; segment != plan.None && t.replays[segment].ran {
+		return segment
+	}
+	return plan.None
+}
+
+// span returns that of a task, or of the replay that starts with it.
+func (t *timing) span(task ir.TaskID) (_ Span, ran bool) {
 	id := t.graph.OpOf(task)
 	op, m := &t.graph.Ops[id], &t.marks[id]
+	segment := t.replayOf(task)
+	if segment != plan.None {
+		m = &t.replays[segment]
+	}
 	span := Span{Task: t.graph.Source.Tasks[task].Spec().Name, Device: -1, Stream: -1, Start: m.start, End: m.end}
 	if !op.Kind.OnHost() {
 		span.Device, span.Stream = int(op.DeviceID), m.stream
 	}
-	if op.IsFused() {
+	if segment != plan.None {
+		span.Replayed = 1
+	} else if op.IsFused() {
 		span.Fused = op.Name
 	}
-	return span
+	return span, m.ran
 }
 
 // readClock turns the events of one device into times, and gives them back. After a fault, its tasks have none.
 func (t *timing) readClock(d *core.Device, took time.Duration) {
 	var marks []*opMarks
 	var events []driver.Event
-	for id := range t.marks {
-		if m := &t.marks[id]; int(t.graph.Ops[id].DeviceID) == d.ID() && m.events[0] != 0 {
+	gather := func(m *opMarks, device int16) {
+		if int(device) == d.ID() && m.events[0] != 0 {
 			if events = append(events, m.events[:]...); m.ran {
 				marks = append(marks, m)
 			}
 		}
+	}
+	for id := range t.marks {
+		gather(&t.marks[id], t.graph.Ops[id].DeviceID)
+	}
+	for i := range t.replays {
+		gather(&t.replays[i], t.graph.Segments[i].Device)
 	}
 	if len(marks) > 0 && readEvents(d, marks, took) != nil {
 		for _, m := range marks {

@@ -13,9 +13,13 @@ const maxTraced = 1 << 20
 // Trace collects the timelines of runs, up to 1,048,576 tasks and runs in all. Its zero value is ready to use, and any
 // goroutine may call its methods.
 //
-// A traced run goes on streams, with a timing event before and after each GPU task, even if its graph is replayed. It
-// is therefore a few microseconds a task slower.
+// By default a traced run is not replayed: its GPU tasks are launched one by one, each between two timing events. It is
+// therefore a few microseconds a task slower.
 type Trace struct {
+	// KeepReplay lets traced runs be replayed, so that the trace shows them at nearly their usual speed. All tasks of one replay
+	// then share one Span. Set it before the first run.
+	KeepReplay bool
+
 	mu      sync.Mutex // guards the rest
 	runs    []RunTrace
 	size    int
@@ -63,6 +67,8 @@ type Span struct {
 	// Fused names the launch that the task has shared with others, as in "scale + add", and is else empty. The times are then
 	// those of the whole launch.
 	Fused string
+	// Replayed is zero, unless the span is that of a replay. It is then the number of tasks in that, and Task is the first of them.
+	Replayed int
 }
 
 // Runs returns the runs that have ended, in that order.

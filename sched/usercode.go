@@ -21,13 +21,22 @@ func (s *segmentRun) Enqueue(c driver.Calls, id ir.OpID, stream *streams.Stream)
 	if t.op.Kind == ir.DeviceLate {
 		t.choose() // which is not the device's time
 	}
-	if err := r.timing.markStart(c, id, stream); err != nil {
+	if err := r.timing.markStart(c, &r.timing.marks[id], stream); err != nil {
 		return nil, err
 	}
 	if wait, err = t.enqueue(); wait != nil || err != nil {
 		return wait, err
 	}
-	return nil, r.timing.markEnd(c, id, stream)
+	return nil, r.timing.markEnd(c, &r.timing.marks[id], stream)
+}
+
+// TraceGraph implements launch.Owner.
+func (s *segmentRun) TraceGraph(c driver.Calls, stream *streams.Stream, end bool) error {
+	t := s.run.timing
+	if end {
+		return t.markEnd(c, &t.replays[s.segment.Index], stream)
+	}
+	return t.markStart(c, &t.replays[s.segment.Index], stream)
 }
 
 // deviceTask is an operation that is being enqueued on a stream.
@@ -43,9 +52,7 @@ type deviceTask struct {
 func (t deviceTask) enqueue() (wait func(), err error) {
 	switch t.op.Kind {
 	case ir.DeviceFunc:
-		if err = t.callClosure(t.op.GPU, t.stream.Stream); err == nil && t.state.version.WantsCaptures() && !t.run.stopped() {
-			t.state.version.Capture(t.calls, t.id, t.captureOn)
-		}
+		err = t.enqueueClosure(t.op.GPU)
 	case ir.DeviceLate:
 		wait, err = t.enqueueChoice()
 	case ir.DeviceControl:
@@ -59,11 +66,17 @@ func (t deviceTask) enqueue() (wait func(), err error) {
 	return wait, err
 }
 
-// captureOn calls the closure a second time, with a stream that captures its work.
-func (t deviceTask) captureOn(private *core.Stream) error {
-	err := t.callClosure(t.op.GPU, private)
-	if t.run.stopped() {
-		return core.ErrCaptureLater // it may have left some of its work out
+// enqueueClosure calls a closure. If this run is to capture it, it calls it a second time, with a stream that does so.
+func (t deviceTask) enqueueClosure(closure func(context.Context, *core.Stream) error) error {
+	err := t.callClosure(closure, t.stream.Stream)
+	if err == nil && t.variants.Capturing() && !t.run.stopped() {
+		t.variants.Capture(t.calls, t.id, func(private *core.Stream) error {
+			err := t.callClosure(closure, private)
+			if t.run.stopped() {
+				return core.ErrCaptureLater // it may have left some of its work out
+			}
+			return err
+		})
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -16,14 +15,14 @@ import (
 
 // report prints the percentiles, and up to so many keys.
 func (t *tally) report(ctx context.Context, top int, out io.Writer) error {
-	m, top := &memory{device: t.device}, min(top, len(t.keys))
-	upTo, counts := newResult[int64](m, bins), onDevice[int64](m, len(t.counts))
-	topCounts, topKeys := newResult[int64](m, top), newResult[int64](m, top)
+	d, top := t.device, min(top, len(t.keys))
+	upTo, counts, topCounts, topKeys := newResult[int64](d), graph.NewScratch[int64](d), newResult[int64](d), newResult[int64](d)
 	g := graph.New().Add(
-		graph.Upload(upTo.buffer, t.histogram), algo.Scan(upTo.buffer, upTo.buffer), upTo.download(),
-		graph.Upload(counts, t.counts), algo.TopK(topCounts.buffer, topKeys.buffer, counts), topCounts.download(), topKeys.download(),
+		graph.UploadVar(upTo.memory, &t.histogram), algo.Scan(upTo.memory, upTo.memory), upTo.download(),
+		graph.UploadVar(counts, &t.counts), graph.FillVar(topCounts.memory, new(int64)).Size(topCounts.memory, graph.N(top)),
+		algo.TopK(topCounts.memory, topKeys.memory, counts), topCounts.download(), topKeys.download(),
 	)
-	if err := errors.Join(m.err, t.scheduler.Run(ctx, g)); err != nil {
+	if err := t.scheduler.Run(ctx, g); err != nil {
 		return err
 	}
 

@@ -40,19 +40,14 @@ func newTally(s *sched.Scheduler, d *gpu.Device) *tally {
 	return &tally{scheduler: s, device: d, edges: binEdges(), histogram: make([]int64, bins), numbers: map[string]uint32{}}
 }
 
-// addAll reads one chunk after another. All full chunks share a graph, which is soon replayed.
+// addAll reads one chunk after another. They all share a graph, which is soon replayed.
 func (t *tally) addAll(ctx context.Context, next source, chunk int) (err error) {
-	var g *graph.Graph
 	var keys []uint32
 	var latencies []float64
+	g := t.chunkGraph(&keys, &latencies)
 	for {
 		if keys, latencies, err = t.read(next, chunk, keys[:0], latencies[:0]); err != nil || len(keys) == 0 {
 			return err
-		}
-		if g == nil || len(keys) < chunk {
-			if g, err = t.chunkGraph(keys, latencies); err != nil {
-				return err
-			}
 		}
 		if err := t.scheduler.Run(ctx, g); err != nil || len(keys) < chunk {
 			return err
@@ -84,47 +79,36 @@ func (t *tally) read(next source, n int, keys []uint32, latencies []float64) ([]
 	return keys, latencies, nil
 }
 
-// memory allocates buffers, and keeps the errors for one check.
-type memory struct {
-	device *gpu.Device
-	err    error
-}
-
-func onDevice[T any](m *memory, n int) *gpu.Buffer[T] {
-	b, err := gpu.Alloc[T](m.device, n)
-	m.err = errors.Join(m.err, err)
-	return b
-}
-
-// result is a buffer, and the slice that it is downloaded to.
+// result is scratch memory, and the slice that it is downloaded to.
 type result[T any] struct {
-	buffer *gpu.Buffer[T]
+	memory *graph.Scratch[T]
 	values []T
 }
 
-func newResult[T any](m *memory, n int) result[T] { return result[T]{onDevice[T](m, n), make([]T, n)} }
+func newResult[T any](d *gpu.Device) *result[T] { return &result[T]{memory: graph.NewScratch[T](d)} }
 
-func (r result[T]) download() *graph.Task { return graph.Download(r.values, r.buffer) }
+func (r *result[T]) download() *graph.Task { return graph.DownloadVar(&r.values, r.memory) }
 
-// chunkGraph returns a graph that adds the events in two slices to the tally, whatever they hold when it runs.
-func (t *tally) chunkGraph(hostKeys []uint32, hostLatencies []float64) (*graph.Graph, error) {
-	m, n := &memory{device: t.device}, len(hostKeys)
-	keys, latencies, ones := onDevice[uint32](m, n), onDevice[float64](m, n), onDevice[uint32](m, n)
-	histogram, slowest, distinct := newResult[int64](m, bins), newResult[float64](m, 1), newResult[int64](m, 1)
-	runKeys, counts, sums := newResult[uint32](m, n), newResult[uint32](m, n), newResult[float64](m, n)
+// chunkGraph returns a graph that adds the events in two slices to the tally, whatever and however many they are when it runs.
+func (t *tally) chunkGraph(hostKeys *[]uint32, hostLatencies *[]float64) *graph.Graph {
+	d := t.device
+	keys, latencies, ones := graph.NewScratch[uint32](d), graph.NewScratch[float64](d), graph.NewScratch[uint32](d)
+	histogram, slowest, distinct := newResult[int64](d), newResult[float64](d), newResult[int64](d)
+	runKeys, counts, sums := newResult[uint32](d), newResult[uint32](d), newResult[float64](d)
 
 	return graph.New().
 		Add(
-			graph.Upload(keys, hostKeys), graph.Upload(latencies, hostLatencies), graph.Fill(ones, 1),
-			algo.Histogram(histogram.buffer, latencies, t.edges),
-			algo.Max(slowest.buffer, latencies),
+			graph.UploadVar(keys, hostKeys), graph.UploadVar(latencies, hostLatencies),
+			graph.FillVar(ones, new(uint32(1))).Size(ones, graph.Over(keys)),
+			algo.Histogram(histogram.memory, latencies, t.edges),
+			algo.Max(slowest.memory, latencies),
 			algo.SortPairs(keys, latencies),
-			algo.SumByKey(runKeys.buffer, counts.buffer, distinct.buffer, keys, ones),
-			algo.SumByKey(runKeys.buffer, sums.buffer, distinct.buffer, keys, latencies),
+			algo.SumByKey(runKeys.memory, counts.memory, distinct.memory, keys, ones),
+			algo.SumByKey(runKeys.memory, sums.memory, distinct.memory, keys, latencies),
 		).
 		Then(histogram.download(), slowest.download(), distinct.download(), runKeys.download(), counts.download(), sums.download()).
 		Then(graph.Host("merge", func(context.Context) error {
-			t.events, t.slowest = t.events+int64(n), max(t.slowest, slowest.values[0])
+			t.events, t.slowest = t.events+int64(len(*hostKeys)), max(t.slowest, slowest.values[0])
 			for bin, count := range histogram.values {
 				t.histogram[bin] += count
 			}
@@ -133,5 +117,5 @@ func (t *tally) chunkGraph(hostKeys []uint32, hostLatencies []float64) (*graph.G
 				t.sums[key] += sums.values[i]
 			}
 			return nil
-		})), m.err
+		}))
 }

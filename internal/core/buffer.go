@@ -13,7 +13,7 @@ import (
 
 // Buffer is a typed range of an allocation.
 type Buffer[T any] struct {
-	_ [0]*T // keeps buffers of different types from converting to each other
+	typed[T]
 	view
 }
 
@@ -30,7 +30,7 @@ func (v *view) use() Use { return Use{view: v, bytes: v.bytes} }
 
 // Alloc allocates n elements.
 func Alloc[T any](d *Device, kind driver.MemoryKind, n int) (*Buffer[T], error) {
-	bytes, err := bufferBytes[T](n)
+	bytes, err := bufferBytes(reflect.TypeFor[T](), n)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func Alloc[T any](d *Device, kind driver.MemoryKind, n int) (*Buffer[T], error) 
 
 // Wrap views n elements of memory that somebody else owns.
 func Wrap[T any](d *Device, ptr driver.Ptr, n int) (*Buffer[T], error) {
-	bytes, err := bufferBytes[T](n)
+	bytes, err := bufferBytes(reflect.TypeFor[T](), n)
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +63,7 @@ func newBuffer[T any](a *Allocation, bytes int) *Buffer[T] {
 	return b
 }
 
-func bufferBytes[T any](n int) (int, error) {
-	t := reflect.TypeFor[T]()
+func bufferBytes(t reflect.Type, n int) (int, error) {
 	size := int(t.Size())
 	switch {
 	case hasKind(t, isPointerLike):

@@ -77,6 +77,9 @@ func NewFill(dst Use, element []byte) (Work, error) {
 		[]any{asBytes.use().As(driver.Out), uint64(dst.bytes), uint32(len(element)), pattern})
 }
 
+// IsFill reports whether w is a fill that takes a kernel.
+func (w *Work) IsFill() bool { return w.Kernel == fillSmall || w.Kernel == fillLarge }
+
 // AsGoFill returns a fill of numbers or bools as the launch of one of gokernel.Fills. It reports false for any other work.
 func (w *Work) AsGoFill() (_ Work, ok bool) {
 	var filled *view

@@ -204,6 +204,9 @@ func addGoBuffer(l *driver.Launch, uses []Use, p *gokernel.Param, given any) ([]
 	return append(uses, u), nil
 }
 
+// ErrCoversNothing is the error of an override that changes no use.
+var ErrCoversNothing = errors.New("it covers none of the kernel's arguments")
+
 // Override gives u's mode to each buffer of a launch that lies within u.
 func (w *Work) Override(u Use) error {
 	if w.Kernel == nil {
@@ -211,12 +214,12 @@ func (w *Work) Override(u Use) error {
 	}
 	found := false
 	for i, arg := range w.Uses {
-		if arg.Allocation() == u.Allocation() && arg.Within([]Use{u.As(driver.InOut)}) {
+		if u.Covers(arg) {
 			w.Uses[i].mode, found = u.mode, true
 		}
 	}
 	if !found {
-		return errors.New("it covers none of the kernel's arguments")
+		return ErrCoversNothing
 	}
 	w.declare(w.Uses)
 	return nil

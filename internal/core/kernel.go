@@ -114,7 +114,7 @@ func (d *Device) ResidentBlocks(k *Kernel, dims driver.Dims) (blocks int, err er
 
 // Variable returns the __device__ or __constant__ variable of k's code that has a name and n elements.
 func Variable[T any](d *Device, k *Kernel, name string, n int) (b *Buffer[T], err error) {
-	bytes, err := bufferBytes[T](n)
+	bytes, err := bufferBytes(reflect.TypeFor[T](), n)
 	if err != nil {
 		return nil, err
 	}

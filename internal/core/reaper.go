@@ -65,20 +65,16 @@ func (d *Device) ReleaseWhenIdle(bytes int, call func(driver.Calls) error) {
 	d.reaper.postpone(release{call: call, bytes: bytes})
 }
 
-// Discard releases a private stream on another goroutine, and then calls gone, unless the platform closes first.
-// Releasing what is kept with a stream may stall, so one that has any waits like ReleaseWhenIdle.
-func (s *Stream) Discard(gone func()) {
+// Discard releases a private stream on another goroutine, unless the platform closes first. Releasing what is kept with a
+// stream may stall, so one that has any waits like ReleaseWhenIdle.
+func (s *Stream) Discard() {
 	s.mu.Lock()
 	bare := len(s.locals) == 0
 	s.mu.Unlock()
-	dispose := func() error {
-		defer gone()
-		return s.device.Dispose(s)
-	}
 	if bare {
-		s.device.RunAsync(func() { _ = dispose() }) // nobody to tell
+		s.device.RunAsync(func() { _ = s.device.Dispose(s) }) // nobody to tell
 	} else {
-		s.device.reaper.postpone(release{call: func(driver.Calls) error { return dispose() }, streams: 1})
+		s.device.reaper.postpone(release{call: func(driver.Calls) error { return s.device.Dispose(s) }, streams: 1})
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 // Scratch is device memory that each run sizes.
 type Scratch[T any] struct {
-	_ [0]*T
+	typed[T]
 	scratch
 }
 
@@ -20,7 +20,10 @@ type Scratch[T any] struct {
 type scratch struct{ key *ScratchKey }
 
 // ScratchKey identifies a Scratch by its address.
-type ScratchKey struct{ device *Device }
+type ScratchKey struct {
+	device *Device
+	elem   reflect.Type
+}
 
 // Device returns the device that the memory is on.
 func (k *ScratchKey) Device() *Device { return k.device }
@@ -57,10 +60,12 @@ type ScratchScopeKey struct{}
 var ErrScratchUndeclared = errors.New("scratch memory is only for a Late or GPU task that declares it with Uses, while its function runs")
 
 // NewScratch returns scratch memory on d.
-func NewScratch[T any](d *Device) *Scratch[T] { return &Scratch[T]{scratch: scratch{&ScratchKey{d}}} }
+func NewScratch[T any](d *Device) *Scratch[T] {
+	return &Scratch[T]{scratch: scratch{&ScratchKey{d, reflect.TypeFor[T]()}}}
+}
 
-func (s *Scratch[T]) scope(ctx context.Context) (ScratchScope, error) {
-	if scope, ok := ctx.Value(ScratchScopeKey{}).(ScratchScope); ok && s != nil {
+func scratchScopeOf(ctx context.Context) (ScratchScope, error) {
+	if scope, ok := ctx.Value(ScratchScopeKey{}).(ScratchScope); ok {
 		return scope, nil
 	}
 	return nil, ErrScratchUndeclared
@@ -68,36 +73,42 @@ func (s *Scratch[T]) scope(ctx context.Context) (ScratchScope, error) {
 
 // Alloc gives the scratch memory n elements in the run that ctx is of.
 func (s *Scratch[T]) Alloc(ctx context.Context, n int) (*Buffer[T], error) {
-	scope, err := s.scope(ctx)
+	if s == nil || s.key == nil {
+		return nil, ErrScratchUndeclared
+	}
+	a, err := s.key.alloc(ctx, n)
 	if err != nil {
 		return nil, err
 	}
-	bytes, err := bufferBytes[T](n)
+	return &Buffer[T]{view: *a.asScratch()}, nil
+}
+
+func (k *ScratchKey) alloc(ctx context.Context, n int) (*Allocation, error) {
+	scope, err := scratchScopeOf(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a, err := scope.Alloc(s.key, bytes)
+	bytes, err := bufferBytes(k.elem, n)
+	if err != nil {
+		return nil, err
+	}
+	a, err := scope.Alloc(k, bytes)
 	if err != nil {
 		return nil, fmt.Errorf("allocating %d elements of scratch memory (%d bytes): %w", n, bytes, err)
 	}
-	return viewOf[T](a), nil
+	return a, nil
 }
 
 // Buffer returns what Alloc returned last in that run.
 func (s *Scratch[T]) Buffer(ctx context.Context) (*Buffer[T], error) {
-	scope, err := s.scope(ctx)
-	if err != nil {
-		return nil, err
+	if s == nil || s.key == nil {
+		return nil, ErrScratchUndeclared
 	}
-	a, err := scope.Current(s.key)
-	if err != nil {
-		return nil, err
-	}
-	return viewOf[T](a), nil
+	return Current[T](ctx, s)
 }
 
-func viewOf[T any](a *Allocation) *Buffer[T] {
-	return &Buffer[T]{view: view{alloc: a, bytes: a.memory.Bytes, elem: reflect.TypeFor[T]()}}
+func (a *Allocation) asScratch() *view {
+	return &view{alloc: a, bytes: a.memory.Bytes, elem: a.scratch.elem}
 }
 
 // AllocScratch returns device memory for work that follows the stream's work so far. The caller has entered the
@@ -112,6 +123,9 @@ func (s *Stream) AllocScratch(key *ScratchKey, bytes int) (a *Allocation, err er
 	a.register()
 	return a, nil
 }
+
+// IsScratch reports whether a is the memory of a Scratch in one run.
+func (a *Allocation) IsScratch() bool { return a.scratch != nil }
 
 // FreeAfter frees scratch memory whose last work is that of s so far. The caller has entered the device.
 func (a *Allocation) FreeAfter(c driver.Calls, s *Stream) {

@@ -28,6 +28,8 @@ type useTraits struct {
 	isMem bool
 	// isScratch is set if slice points to a ScratchKey, whose first byte stands for the memory.
 	isScratch bool
+	// isVariable is set if the memory is a Go variable that a task follows, and that no device reads.
+	isVariable bool
 }
 
 func (u Use) use() Use { return u }
@@ -87,7 +89,7 @@ func (u Use) Len() (int, error) {
 	case u.isMem:
 		return 0, errors.New("is Go memory, which a kernel cannot reach: upload it to a buffer")
 	case u.isScratch:
-		return 0, errors.New("is a Scratch: launch from a Late task, and pass the buffer that it has in that run")
+		return 0, errors.New("is a Scratch, which only a task of a graph can take: in a GPU task, pass the buffer that it has in that run")
 	case u.view == nil:
 		return 0, errors.New("is a nil buffer")
 	}
@@ -130,6 +132,11 @@ func (u Use) Within(declared []Use) bool {
 		at = declared[i].Addr() + driver.Ptr(declared[i].bytes)
 	}
 	return true
+}
+
+// Covers reports whether all of other lies within u, whatever their modes.
+func (u Use) Covers(other Use) bool {
+	return other.Allocation() == u.Allocation() && other.Within([]Use{u.As(driver.InOut)})
 }
 
 // Slice returns the bytes of a Go slice.

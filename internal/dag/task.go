@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/braid/braid/internal/core"
-	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/limit"
 )
 
@@ -29,6 +28,10 @@ type Spec struct {
 	Priority   int
 	Watched    bool
 	Replayable bool
+	// ReplayKey is not empty if the closure enqueues the same work as any other with this key and the same Uses.
+	ReplayKey string
+	// Varying is nil unless the task follows variables or scratch memory. Freezing makes it a Late task.
+	Varying *Varying
 	// Err is the first mistake in making the task. Submit reports it.
 	Err error
 }
@@ -65,16 +68,6 @@ type Task struct {
 
 // NewTask returns a task.
 func NewTask(spec Spec) *Task { return &Task{spec: spec, made: true} }
-
-// NewLaunchTask is NewTask for a kernel. It is the commonest task, so it is built in its place.
-func NewLaunchTask(k *core.Kernel, dims *driver.Dims, args []any) *Task {
-	t := &Task{made: true}
-	if t.spec.Name = "launch"; k != nil {
-		t.spec.Name = k.Name
-	}
-	t.spec.Err = t.spec.Work.SetLaunch(k, dims, args)
-	return t
-}
 
 // Change lets fn change the task. It panics if the task is frozen.
 func (t *Task) Change(method string, fn func(*Spec)) {
@@ -138,5 +131,6 @@ func (t *Task) freeze(index int32, within *Task) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.frozen, t.within = true, within
+	t.spec.becomeLate()
 	t.index.Store(index)
 }

@@ -58,7 +58,7 @@ func Schedule(g *Graph, o Options) *Program {
 	defer temp.Return()
 	placed := plan.Temp[plan.Placed](temp, len(g.Ops))
 	for id := range g.Ops {
-		placed[id] = o.place(&g.Ops[id])
+		placed[id] = o.place(g, &g.Ops[id])
 	}
 	p := &Program{Graph: g, Plan: plan.Schedule(g.Deps, placed, o.Lanes, temp), FreeAfter: g.lastScratchUsers()}
 	p.Segments = make([]Segment, len(p.Plan.Segments))
@@ -77,7 +77,7 @@ func Schedule(g *Graph, o Options) *Program {
 	return p
 }
 
-func (o *Options) place(op *Op) plan.Placed {
+func (o *Options) place(g *Graph, op *Op) plan.Placed {
 	if op.Kind.OnHost() {
 		return plan.Placed{Device: plan.None, OwnSegment: len(op.Limits) > 0}
 	}
@@ -91,7 +91,9 @@ func (o *Options) place(op *Op) plan.Placed {
 	if op.Kind == DeviceLate { // it may upload from the slices that it reads, and download to those that it writes
 		placed.Epilogue = o.Downloads != nil && o.Downloads(op)
 		for _, u := range op.Uses {
-			placed.WaitOnHost = placed.WaitOnHost || u.IsSlice() && u.Mode() != driver.Out
+			// Whatever writes a variable in Go's memory ends on the host, so reading one needs no wait for the device.
+			deviceMayWrite := u.IsSlice() && (!u.IsVariable() || g.Platform.Backing(u) != nil)
+			placed.WaitOnHost = placed.WaitOnHost || deviceMayWrite && u.Mode() != driver.Out
 			placed.Epilogue = placed.Epilogue || u.IsSlice() && u.Mode() != driver.In
 		}
 	}

@@ -39,3 +39,30 @@ func Example() {
 	// <nil> [24]
 	// kernel "increment": panic: runtime error: index out of range [8] with length 8 (kernels.go:13)
 }
+
+// One graph serves inputs of any length, with a factor that changes too.
+func Example_varying() {
+	p, _ := gpu.Open(gpu.Auto())
+	defer p.Close()
+	s, _ := sched.New(p)
+	ctx, d := context.Background(), p.Devices()[0]
+
+	var in, out []float32
+	var factor float32
+	x := graph.NewScratch[float32](d)
+	g := graph.New().Add(
+		graph.UploadVar(x, &in),
+		scaleTask(graph.Over(x), 0, x).Bind("by", &factor),
+		graph.DownloadVar(&out, x),
+	)
+	in, factor = []float32{1, 2, 3}, 10
+	err := s.Run(ctx, g)
+	fmt.Println(err, out)
+
+	in, factor = []float32{4}, -1
+	err = s.Run(ctx, g)
+	fmt.Println(err, out)
+	// Output:
+	// <nil> [10 20 30]
+	// <nil> [-4]
+}

@@ -58,7 +58,7 @@ func (j *Job) chooseQueue() *queue {
 	switch d := j.device; {
 	case j.callsUser() && j.demand.libraryOnly:
 		return &d.library
-	case j.callsUser() || j.Traced || j.SlowPrepare || len(j.segment.Steps) > quickSteps:
+	case j.callsUser() || j.Traced && j.Graph == nil || j.SlowPrepare || len(j.segment.Steps) > quickSteps:
 		return &d.general
 	default:
 		return &d.quick

@@ -23,9 +23,14 @@ type Graph struct {
 	Last int32
 	// Flag is the done flag that the graph's last node sets, or zero.
 	Flag driver.Event
-	// Lates holds the node of each Late task.
+	// Lates holds the nodes that can be updated.
 	Lates map[ir.OpID]*LateNode
+	// Serial is nil unless the graph must not overlap with certain others.
+	Serial *Serial
 }
+
+// Undecided stands for the graph of a segment whose Late tasks have yet to choose.
+var Undecided = new(Graph)
 
 // PortEvent is a port, and the event that a node records for it.
 type PortEvent struct {
@@ -43,6 +48,9 @@ type LateNode struct {
 // Update gives a Late task's node its work for the next launch. Work of kind OpNone turns the node into a join.
 func (g *Graph) Update(c driver.Calls, op ir.OpID, work *driver.Op) error {
 	node, empty := g.Lates[op], work.Kind == driver.OpNone
+	if node == nil { // the graph was built with this closure, or with nothing
+		return nil
+	}
 	piece := g.Pieces[node.Piece]
 	if empty != node.disabled {
 		if err := c.EnableNode(piece, node.Handle, !empty); err != nil {
@@ -85,7 +93,12 @@ func (j *Job) launchGraph(c driver.Calls, by caller) (spin *core.Watch, err erro
 	if j.queue != &j.device.quick {
 		began = time.Now()
 	}
-	if err := j.launchPieces(c, j.lease.Lanes[0].Handle); err != nil {
+	if g.Serial == nil {
+		err = j.launchPieces(c)
+	} else {
+		err = g.Serial.launch(c, j.device.device, stream.Handle(), func() error { return j.launchPieces(c) })
+	}
+	if err != nil {
 		return nil, err
 	}
 	var spent time.Duration
@@ -109,7 +122,13 @@ func (j *Job) launchGraph(c driver.Calls, by caller) (spin *core.Watch, err erro
 	return j.watch(&j.endWatch, endTag, j.endTook.expect(), by.maySpin), nil
 }
 
-func (j *Job) launchPieces(c driver.Calls, stream driver.Stream) error {
+func (j *Job) launchPieces(c driver.Calls) error {
+	stream := j.lease.Lanes[0].Handle
+	if j.Traced {
+		if err := j.owner.TraceGraph(c, j.stream(0), false); err != nil {
+			return err
+		}
+	}
 	if j.TimeGraph {
 		j.timers = slices.Grow(j.timers, 2)[:2]
 		if err := j.device.device.TimingEvents().Borrow(c, j.timers); err != nil {
@@ -128,6 +147,11 @@ func (j *Job) launchPieces(c driver.Calls, stream driver.Stream) error {
 		}
 		j.reached = int32(len(j.segment.Nodes))
 	}
+	if j.Traced {
+		if err := j.owner.TraceGraph(c, j.stream(0), true); err != nil {
+			return err
+		}
+	}
 	if j.TimeGraph {
 		return c.Record(stream, j.timers[1])
 	}
@@ -137,7 +161,7 @@ func (j *Job) launchPieces(c driver.Calls, stream driver.Stream) error {
 // usesFlag reports whether the host learns of the graph's end by its done flag in this run. Recording an event and asking
 // about it cost as much as launching a small graph. Reading a flag costs nothing, but no thread can sleep on one.
 func (j *Job) usesFlag() bool {
-	return j.Graph.Flag != 0 && !j.mayBeLong() && !j.Profiled && !j.TimeGraph
+	return j.Graph.Flag != 0 && !j.mayBeLong() && !j.Profiled && !j.Traced && !j.TimeGraph
 }
 
 func (j *Job) markFlag() {

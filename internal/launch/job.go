@@ -39,11 +39,13 @@ type Owner interface {
 	core.Watcher
 	// Prepare is called before anything is enqueued, and returns the address of the staging block.
 	Prepare() (stage driver.Ptr, err error)
-	// UpdateGraph puts this run's choices of Late tasks into g, which will be launched on s. If it reports false, the
-	// segment's operations are enqueued on s one by one instead.
-	UpdateGraph(c driver.Calls, g *Graph, s *streams.Stream) (fits bool)
-	// GraphLaunched is called once a graph that was updated has been launched.
+	// ChooseGraph decides a Request's Graph that is Undecided, and its TimeGraph. The graph has this run's choices of Late tasks,
+	// and will be launched on s. If it is nil, the segment's operations are enqueued on s one by one instead.
+	ChooseGraph(c driver.Calls, s *streams.Stream) (g *Graph, timed bool)
+	// GraphLaunched is called once a graph that was chosen so has been launched.
 	GraphLaunched(c driver.Calls, s *streams.Stream)
+	// TraceGraph is called for a traced job just before its graph is launched, and with end set just after.
+	TraceGraph(c driver.Calls, s *streams.Stream, end bool) error
 	// Enqueue enqueues an operation that is not plain, or any operation of an observed job. If it must wait for the device, it
 	// returns the function that does so. That is called on another goroutine, and then Enqueue again.
 	Enqueue(c driver.Calls, op ir.OpID, s *streams.Stream) (wait func(), err error)
@@ -58,8 +60,8 @@ type Request struct {
 	// Graph is the segment as a device graph, or nil to enqueue its operations one by one. With TimeGraph, GraphTime works.
 	Graph     *Graph
 	TimeGraph bool
-	// Traced says that the owner records two timing events for each operation, and Profiled that a tool listens for ranges.
-	// With either, the job is observed.
+	// Traced says that the owner records two timing events for each operation or for the graph, and Profiled that a tool listens
+	// for ranges. With either, the job is observed.
 	Traced, Profiled bool
 	// NoBatches keeps chains of launches from going through device graphs.
 	NoBatches bool
@@ -252,7 +254,7 @@ func (j *Job) enqueue(c driver.Calls, by caller) (_ Result, done bool) {
 	return j.onStreams(c, by)
 }
 
-// begin clears j.Graph if this run's choices do not fit it.
+// begin decides j.Graph, if that depends on this run's choices.
 func (j *Job) begin(c driver.Calls) (err error) {
 	j.begun = true
 	if j.segment.Staged {
@@ -260,8 +262,8 @@ func (j *Job) begin(c driver.Calls) (err error) {
 			return err
 		}
 	}
-	if j.Graph != nil && len(j.segment.Lates) > 0 && !j.owner.UpdateGraph(c, j.Graph, j.stream(0)) {
-		j.Graph = nil
+	if j.Graph == Undecided {
+		j.Graph, j.TimeGraph = j.owner.ChooseGraph(c, j.stream(0))
 	}
 	return nil
 }

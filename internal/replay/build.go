@@ -25,7 +25,7 @@ const (
 
 var errStopped = fmt.Errorf("the scheduler is %w", core.ErrClosed)
 
-// builder makes one Version, on a goroutine of its own. The version's tuners keep it, to build other layouts.
+// builder makes one Version or one variant, on a goroutine of its own. Their tuners keep it, to build other layouts.
 type builder struct {
 	cache       *Cache
 	manager     *Manager
@@ -34,22 +34,33 @@ type builder struct {
 	rewrites    bool         // it runs the optional passes
 	sleeps      atomic.Int64 // of awaitLongKernels
 
-	// These two are given if the current version has captured its closures.
-	program  *ir.Program
+	program *ir.Program
+	stage   driver.Memory
+
+	// These two are those of a variant.
+	choices  map[ir.OpID]*Choice
 	captures *captures
-	stage    driver.Memory
+}
+
+// forVariant returns the builder of one of a segment's variants. captured is nil if it has no closures.
+func (b *builder) forVariant(s *ir.Segment, choices []Choice, captured *captures) *builder {
+	next := &builder{cache: b.cache, manager: b.manager, rewrites: b.rewrites, program: b.program, stage: b.stage, captures: captured}
+	next.choices = make(map[ir.OpID]*Choice, len(choices))
+	for i, id := range s.Lates {
+		next.choices[id] = &choices[i]
+	}
+	return next
 }
 
 // build leaves the graph as it was written if it cannot be built once it is rewritten.
 func (b *builder) build() (*Version, error) {
 	b.rewrites = !b.manager.config.NoRewriting
-	planned := b.program != nil
 	v, err := b.buildOnce()
-	if err == nil || planned || !slices.ContainsFunc(b.program.Segments, func(s ir.Segment) bool { return s.Rewritten != nil }) || b.manager.stopped() {
+	if err == nil || !slices.ContainsFunc(b.program.Segments, func(s ir.Segment) bool { return s.Rewritten != nil }) || b.manager.stopped() {
 		return v, err
 	}
 	cause := err
-	b.rewrites, b.program, b.stage = false, nil, driver.Memory{}
+	b.rewrites, b.stage = false, driver.Memory{}
 	if v, err = b.buildOnce(); err == nil {
 		v.NotRewritten = cause
 	}
@@ -57,51 +68,30 @@ func (b *builder) build() (*Version, error) {
 }
 
 func (b *builder) buildOnce() (_ *Version, err error) {
-	v := &Version{learnt: b.learnt, provisional: b.provisional}
+	b.program = b.plan()
+	v := &Version{Program: b.program, segments: make([]segmentGraph, len(b.program.Segments)), provisional: b.provisional, final: !b.provisional}
 	defer func() {
 		if err != nil {
 			v.release(b.manager)
 		}
 	}()
-	if b.program == nil {
-		b.program = b.plan()
-		if err := b.loadFused(b.program.Graph); err != nil {
-			return nil, err
-		}
-		if !b.provisional {
-			if v.captures, err = b.prepareCaptures(); err != nil {
-				return nil, err
-			}
-		}
+	if err := b.loadFused(b.program.Graph); err != nil {
+		return nil, err
 	}
-	v.Program, v.final = b.program, v.captures == nil && !v.provisional
-	if v.captures != nil {
-		b.manager.keep(b.cache, v.captures, 0)
-		defer func() {
-			if err != nil {
-				b.manager.release(v.captures)
-			}
-		}()
-	}
-
-	v.segments = make([]segmentGraph, len(b.program.Segments))
 	var chosen []*ir.Segment
 	for i := range b.program.Segments {
 		s := &b.program.Segments[i]
-		o := b.learnt.segmentObstacle(b.program, s)
-		switch captured := b.hasCaptures(s); {
-		case o.exists():
-			v.segments[i].obstacle = o
-		case !captured && v.final:
-			v.segments[i].obstacle.reason = "all 128 of the device's streams for Replayable closures were taken"
-		case captured:
+		if v.segments[i].obstacle = b.learnt.segmentObstacle(b.program, s); !v.segments[i].obstacle.exists() && !(s.CallsUser && b.provisional) {
 			chosen = append(chosen, s)
 		}
 	}
 	if err := b.allocate(v, chosen); err != nil {
 		return nil, err
 	}
-	return v, b.holdingMemory(func() error { return errors.Join(b.buildControls(v), b.buildSegments(v, chosen)) })
+	if err := b.holdingMemory(func() error { return errors.Join(b.buildControls(v), b.buildSegments(v, chosen)) }); err != nil {
+		return nil, err
+	}
+	return v, nil
 }
 
 // plan runs the optional passes, and plans the result. It keeps what cannot be replayed apart from what can, if that
@@ -117,7 +107,7 @@ func (b *builder) plan() *ir.Program {
 	if g != first.Graph || g.Lates > 0 {
 		whole = ir.Schedule(g, options)
 	}
-	options.Isolate = func(op *ir.Op) bool { return b.learnt.opObstacle(g, op).exists() }
+	options.Isolate = func(op *ir.Op) bool { return b.learnt.opObstacle(g, op).exists() || b.learnt.isUnfit(op) }
 	for id := range g.Ops {
 		if op := &g.Ops[id]; op.Kind.OnHost() || !options.Isolate(op) {
 			continue
@@ -133,21 +123,12 @@ func (b *builder) plan() *ir.Program {
 
 func (b *builder) replayableNodes(p *ir.Program) (nodes int) {
 	for i := range p.Segments {
-		if s := &p.Segments[i]; !b.learnt.segmentObstacle(p, s).exists() {
+		s := &p.Segments[i]
+		if !b.learnt.segmentObstacle(p, s).exists() && !slices.ContainsFunc(s.Lates, func(id ir.OpID) bool { return b.learnt.isUnfit(&p.Ops[id]) }) {
 			nodes += len(s.Nodes)
 		}
 	}
 	return nodes
-}
-
-// hasCaptures reports whether all of a segment's closures, if any, have been captured.
-func (b *builder) hasCaptures(s *ir.Segment) bool {
-	for id := range s.Ops {
-		if b.program.Ops[id].Kind == ir.DeviceFunc && b.captures.of(id) == nil {
-			return false
-		}
-	}
-	return true
 }
 
 // allocate gets the memory that the nodes of the segments point to, apart from the graph's own.
@@ -187,26 +168,39 @@ func (b *builder) holdingMemory(fn func() error) (err error) {
 	return err
 }
 
-func (b *builder) buildSegments(v *Version, segments []*ir.Segment) error {
+func (b *builder) buildSegments(v *Version, segments []*ir.Segment) (err error) {
 	for _, s := range segments {
-		shape := b.program.Plan.ShapeOf(s.Segment, b.nodeKind)
-		width := shape.Width()
-		lanes := initialLanes(width, int(b.manager.devices[s.Device].liveWidth.Load()))
-		// A long loop may run only once, so it starts with the layout that suits it best.
-		early := b.rewrites && b.manager.devices[s.Device].Caps().EarlyLaunch && b.hasLoopToUnroll(s)
-		g, err := b.instantiate(s, shape, Layout{Lanes: lanes, Early: early})
-		if err != nil && early && !b.manager.stopped() {
-			g, err = b.instantiate(s, shape, Layout{Lanes: lanes})
+		built := &v.segments[s.Index]
+		if s.CallsUser {
+			built.variants, err = b.newVariants(s)
+		} else if built.layouts, err = b.buildLayouts(s); err == nil {
+			v.owned = append(v.owned, built.graph)
 		}
 		if err != nil {
 			return err
 		}
-		b.keep(v, g, g.bytes())
-		if v.segments[s.Index].graph = g; v.final {
-			v.segments[s.Index].tuner = newTuner(b, s, shape, g, cmp.Or(lanes, width))
-		}
 	}
 	return nil
+}
+
+// buildLayouts builds a segment's first layout. The caller holds the graph's memory.
+func (b *builder) buildLayouts(s *ir.Segment) (l layouts, err error) {
+	shape := b.program.Plan.ShapeOf(s.Segment, b.nodeKind)
+	width := shape.Width()
+	lanes := initialLanes(width, int(b.manager.devices[s.Device].liveWidth.Load()))
+	// A long loop may run only once, so it starts with the layout that suits it best.
+	early := b.rewrites && b.manager.devices[s.Device].Caps().EarlyLaunch && b.hasLoopToUnroll(s)
+	l.graph, err = b.instantiate(s, shape, Layout{Lanes: lanes, Early: early})
+	if err != nil && early && !b.manager.stopped() {
+		l.graph, err = b.instantiate(s, shape, Layout{Lanes: lanes})
+	}
+	if err != nil {
+		return l, err
+	}
+	if b.manager.keep(b.cache, l.graph, l.graph.bytes()); !b.provisional {
+		l.tuner = newTuner(b, s, shape, l.graph, cmp.Or(lanes, width))
+	}
+	return l, nil
 }
 
 // initialLanes returns how many lanes a segment's first layout has, or zero if it stays as written.
@@ -219,10 +213,10 @@ func initialLanes(width, liveWidth int) int {
 }
 
 func (b *builder) nodeKind(id int32) plan.NodeKind {
-	switch op := &b.program.Ops[id]; {
-	case op.Empty():
+	switch op, choice := &b.program.Ops[id], b.choices[ir.OpID(id)]; {
+	case op.Empty() || choice != nil && choice.Form == Form{}:
 		return plan.Empty
-	case op.Kind == ir.DeviceFunc:
+	case op.Kind == ir.DeviceFunc || choice != nil && choice.Key != "":
 		return plan.LaneOrdered
 	}
 	return plan.Normal

@@ -10,7 +10,6 @@ import (
 
 	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
-	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/ir"
 )
 
@@ -27,8 +26,8 @@ const (
 // Cache decides what each run of one graph on one scheduler executes. Only the graph's active run may call its methods,
 // except Next and Explain.
 //
-// It goes through these steps. The first runs are on streams, and show what the Late tasks choose. If there are
-// Replayable closures, a build then makes a Version whose runs capture them. A last build makes the device graphs.
+// The first runs are on streams, and show what the Late tasks choose. A build then makes a Version with device graphs. Another
+// follows only if a closure turns out not to be capturable, and must be set apart.
 type Cache struct {
 	manager *Manager
 	first   *ir.Program
@@ -46,7 +45,7 @@ type Cache struct {
 
 // knowledge is what runs have shown about a graph's functions.
 type knowledge struct {
-	examples        []example // by LateIndex
+	examples        []Choice // the last that had work, by LateIndex
 	captureFailures map[*dag.Spec]captureFailure
 }
 
@@ -57,7 +56,7 @@ func (k *knowledge) clone() knowledge {
 // NewCache plans g, which has been through the required passes.
 func (m *Manager) NewCache(g *ir.Graph) *Cache {
 	c := &Cache{manager: m, first: ir.Schedule(g, ir.Options{Lanes: m.lanes}), dueAt: warmUpRuns}
-	c.learnt.examples = make([]example, g.Lates)
+	c.learnt.examples = make([]Choice, g.Lates)
 	c.current = &Version{Program: c.first, final: m.config.Off || len(g.Devices) == 0}
 	c.next.Store(c.current)
 	return c
@@ -76,10 +75,23 @@ func (c *Cache) BeginRun() *Version {
 }
 
 // NoteChoice tells the cache what a Late task has chosen in a run that has succeeded.
-func (c *Cache) NoteChoice(op *ir.Op, form Form, work *driver.Op) {
-	if v := c.current; !v.final && v.captures == nil { // captures are made for one plan, which depends on the choices
-		c.learnt.examples[op.LateIndex] = example{form, *work}
+func (c *Cache) NoteChoice(op *ir.Op, choice Choice) {
+	if !c.current.final && choice.Form != (Form{}) {
+		c.learnt.examples[op.LateIndex] = choice
 	}
+}
+
+// noteCaptureFailure reports whether the closure is given up on. The graph is then planned again.
+func (c *Cache) noteCaptureFailure(op *ir.Op, err error) bool {
+	if c.learnt.captureFailures == nil {
+		c.learnt.captureFailures = map[*dag.Spec]captureFailure{}
+	}
+	failure := captureFailure{c.learnt.captureFailures[op.Spec].count + 1, err}
+	if c.learnt.captureFailures[op.Spec] = failure; failure.count < maxCaptureFailures {
+		return false
+	}
+	c.current.final = false
+	return true
 }
 
 // RunSucceeded starts the next build if that is due. took returns how long a segment's work took in that run.
@@ -112,7 +124,7 @@ func (c *Cache) collectBuild() (idle bool) {
 
 // lacksExamples reports whether the rest of the warm-up may yet show what a Late task chooses, which so far had no work.
 func (c *Cache) lacksExamples() bool {
-	return c.runs < warmUpRuns && slices.ContainsFunc(c.learnt.examples, func(e example) bool { return e.Kind == driver.OpNone })
+	return c.runs < warmUpRuns && slices.ContainsFunc(c.learnt.examples, func(e Choice) bool { return e.Form == Form{} })
 }
 
 // Values for Cache.delay.
@@ -136,22 +148,11 @@ func (c *Cache) shouldDelay(took func(segment int) time.Duration) bool {
 	return long
 }
 
-// startBuild makes the version that follows the current one, in the background, unless that still has closures to capture.
+// startBuild makes the version that follows the current one, in the background.
 func (c *Cache) startBuild() {
 	b := &builder{cache: c, manager: c.manager, provisional: c.lacksExamples()}
 	if !c.delayed.IsZero() { // so that both kinds of delay add up to maxDelay
 		b.sleeps.Store(int64(time.Since(c.delayed) / longKernel))
-	}
-	if v := c.current; v.captures != nil {
-		switch c.checkCaptures(v) {
-		case capturesPending:
-			return
-		case capturesComplete:
-			b.program, b.captures = v.Program, v.captures
-		case capturesFailed:
-			v.captures.abandoned = true
-			c.manager.release(v.captures)
-		}
 	}
 	b.learnt = c.learnt.clone()
 	result := core.NewFuture(nil)
@@ -186,8 +187,6 @@ func (c *Cache) Prepare(ctx context.Context) error {
 	if v.final || v.provisional && c.lacksExamples() {
 		return nil
 	}
-	if c.startBuild(); c.building == nil {
-		return nil
-	}
+	c.startBuild()
 	return c.building.Wait(ctx)
 }

@@ -90,7 +90,7 @@ func TestWhatCannotBeReplayedIsSetApartOnlyIfThatPays(t *testing.T) {
 		v := r.prepared(gputest.Chain(kernels, gputest.Empty).Then(graph.GPU("closure", func(context.Context, *gpu.Stream) error { return nil })))
 		var got []bool
 		for i := range v.Program.Segments {
-			got = append(got, v.HasGraph(int32(i)))
+			got = append(got, v.segments[i].graph != nil)
 		}
 		assert.Equal(t, want, got)
 	}

@@ -95,6 +95,9 @@ func (b *builder) instantiate(s *ir.Segment, shape *plan.Shape, l Layout) (*devi
 		return nil, err
 	}
 	g.width, gb.order = int64(gb.shape.Width()), make([]core.Lane, max(gb.shape.Chains, 1))
+	if b.captures != nil {
+		g.Serial = &b.captures.streams.Serial
+	}
 	if len(s.Lates) > 0 {
 		g.Lates = make(map[ir.OpID]*launch.LateNode, len(s.Lates))
 	}
@@ -188,13 +191,13 @@ func countNodes(nodes []driver.GraphNode) (count int) {
 func (b *graphBuilder) describeWork(n *driver.GraphNode, id ir.OpID) {
 	d, op := b.manager.devices[b.segment.Device], &b.program.Ops[id]
 	n.Priority = d.pool.Priority(b.segment.Nodes[b.program.Plan.Places[id].Node].Urgent)
-	switch op.Kind {
-	case ir.DeviceFunc:
-		n.Capture = b.captures.of(id).Handle
-	case ir.DeviceLate:
-		n.Op, n.Updatable = b.learnt.examples[op.LateIndex].placeholder(&d.spare), true
-	default:
+	switch choice := b.choices[id]; {
+	case op.Kind == ir.DeviceFunc || choice != nil && choice.Key != "":
+		n.Capture = b.captures.ops[id].Handle
+	case choice == nil:
 		b.describeFixed(n, op)
+	case choice.Kind != driver.OpNone:
+		n.Op, n.Updatable = choice.placeholder(&d.spare), true
 	}
 }
 

@@ -7,36 +7,33 @@ import (
 	"github.com/braid/braid/internal/driver"
 )
 
-// Form is what the choice of a Late task must share with a node of a device graph to take the node's place.
+// Form is what the choice of a Late task must share with a node of a device graph to take the node's place. The zero Form is
+// that of a choice with nothing to do.
 type Form struct {
-	Kind     driver.OpKind // OpNone if the choice is not a single operation
+	Kind     driver.OpKind // of a single operation
 	Dst, Src driver.MemoryKind
+	// Key stands for all that a Replayable closure enqueues.
+	Key string
 	// Download is set for a transfer to Go memory, which needs an epilogue on the host.
 	Download bool
-	// NeedsFixedNode is set for a launch in clusters or a cooperative one, which no updatable node may have.
-	NeedsFixedNode bool
+	// Unfit is set for work that no node can take.
+	Unfit bool
 }
 
-// updatable reports whether a node can be given work of this form.
-func (f Form) updatable() bool {
-	return (f.Kind == driver.OpLaunch || f.Kind == driver.OpCopy || f.Kind == driver.OpFill) &&
-		f.Dst != driver.ManagedMemory && f.Src != driver.ManagedMemory && !f.NeedsFixedNode
-}
-
-// example is a recent choice of a Late task that had work.
-type example struct {
+// Choice is what a Late task has chosen in a run.
+type Choice struct {
 	Form
-	work driver.Op
+	Work driver.Op // if the form has a Kind
 }
 
 // placeholder returns work for a Late task's node, which is replaced before every launch. The driver checks the addresses
-// of a copy or a fill, and those of the example may have been freed.
-func (e *example) placeholder(spare *spareMemory) *driver.Op {
-	if e.Kind == driver.OpLaunch {
-		return &e.work
+// of a copy or a fill, and those of the choice may have been freed.
+func (c *Choice) placeholder(spare *spareMemory) *driver.Op {
+	if c.Kind == driver.OpLaunch {
+		return &c.Work
 	}
 	const half = spareBytes / 2
-	return &driver.Op{Kind: e.Kind, Dst: spare.at(e.Dst), Src: spare.at(e.Src) + half, Bytes: half, Width: e.work.Width}
+	return &driver.Op{Kind: c.Kind, Dst: spare.at(c.Dst), Src: spare.at(c.Src) + half, Bytes: half, Width: c.Work.Width}
 }
 
 const spareBytes = 512

@@ -69,9 +69,11 @@ type keptHandles struct {
 // device is what replays share on one device.
 type device struct {
 	*core.Device
-	pool           *streams.Pool
-	captureStreams atomic.Int32
-	liveWidth      atomic.Int64 // of all pieces of device graphs that have not been destroyed
+	pool      *streams.Pool
+	liveWidth atomic.Int64 // of all pieces of device graphs that have not been destroyed
+
+	privateMu sync.Mutex // guards private
+	private   []*privateStreams
 
 	spareMu sync.Mutex // guards spare
 	spare   spareMemory

@@ -47,11 +47,8 @@ func (k *knowledge) opObstacle(g *ir.Graph, op *ir.Op) (o obstacle) {
 		}
 	case ir.DeviceControl:
 	case ir.DeviceLate:
-		switch example := &k.examples[op.LateIndex]; {
-		case !caps.GraphUpdate:
+		if !caps.GraphUpdate {
 			o.reason = "is a Late task, and the device cannot update a CUDA Graph"
-		case !example.updatable():
-			o.reason = "is a Late task whose first choices were not a launch, a fill, a copy or a small transfer that a CUDA Graph can hold"
 		}
 	default:
 		if op.Work.Op.Kind == driver.OpPrefetch || g.DeviceOf(op).Crosses(&op.Work) {
@@ -59,6 +56,11 @@ func (k *knowledge) opObstacle(g *ir.Graph, op *ir.Op) (o obstacle) {
 		}
 	}
 	return o
+}
+
+// isUnfit reports whether op is a Late task whose first choices were of work that no node can take.
+func (k *knowledge) isUnfit(op *ir.Op) bool {
+	return op.Kind == ir.DeviceLate && k.examples[op.LateIndex].Unfit
 }
 
 // segmentObstacle says why a segment should not become a device graph.
@@ -76,7 +78,8 @@ func (k *knowledge) segmentObstacle(p *ir.Program, s *ir.Segment) obstacle {
 			return o
 		}
 		switch {
-		case op.Work.Op.Kind == driver.OpLaunch || op.Kind == ir.DeviceFunc || op.Kind == ir.DeviceControl:
+		case op.Work.Op.Kind == driver.OpLaunch || op.Kind == ir.DeviceFunc || op.Kind == ir.DeviceControl,
+			op.Kind == ir.DeviceLate && k.examples[op.LateIndex].Key != "":
 			weight += 2
 		case !op.Empty():
 			weight++
@@ -95,17 +98,15 @@ func (c *Cache) Explain(v *Version, segment int32) string {
 		return "the scheduler was made with Replay(false)"
 	case c.manager.stopped():
 		return errStopped.Error()
-	case v.HasGraph(segment) && v.segments[segment].mismatch.Load():
-		return "in the last run, a Late task chose another kind of work than in the first runs, " +
-			"work that the driver refused for a CUDA Graph, or too much scratch memory"
-	case v.HasGraph(segment):
+	case v.Variants(segment) != nil:
+		reason, _ := v.Variants(segment).describe()
+		return reason
+	case v.segments != nil && v.segments[segment].graph != nil:
 		return ""
 	case v.segments != nil && v.segments[segment].obstacle.exists() && !v.provisional:
 		return v.segments[segment].obstacle.String()
 	case delay != nil:
 		return *delay
-	case v.captures != nil:
-		return "the graph's Replayable closures are captured in its next run"
 	case v.provisional:
 		return "the graph must run, to show what its Late tasks choose"
 	}

@@ -95,6 +95,18 @@ func (t *tuner) discard(l candidate) {
 	}
 }
 
+// isBuilding takes a nil tuner.
+func (t *tuner) isBuilding() bool { return t != nil && t.building && t.built.Load() == nil }
+
+// discardAll releases all layouts but the initial one.
+func (t *tuner) discardAll() {
+	for _, l := range []*candidate{&t.best, &t.trial, &t.loser, t.built.Load()} {
+		if l != nil {
+			t.discard(*l)
+		}
+	}
+}
+
 // choose returns the layout for this run, and whether to time it. usual is how long the segment has taken lately.
 func (t *tuner) choose(usual time.Duration) (_ *deviceGraph, timed bool) {
 	t.discard(t.loser)

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/braid/braid/internal/core"
@@ -21,71 +20,98 @@ type Version struct {
 
 	segments []segmentGraph           // nil for the first version
 	controls map[ir.OpID]driver.Graph // see buildControls
-	learnt   knowledge                // as it was when the version was built
-	captures *captures                // nil unless its runs are to capture closures
 	owned    []handles
-	// final is set if no other version will follow. provisional is set if one will, once a run has shown what the Late
+	// final is set unless another version is to follow. provisional is set if one will, once a run has shown what the Late
 	// tasks choose.
 	final, provisional bool
 }
 
-// segmentGraph is a segment's device graph, or the reason that it has none.
+// segmentGraph is a segment's device graphs, or the reason that it has none.
 type segmentGraph struct {
-	graph    *deviceGraph
-	tuner    *tuner // nil unless another layout might be faster
+	layouts            // if it calls none of the user's code
+	variants *Variants // if it does
 	obstacle obstacle
-	// mismatch is set while the choices of the segment's Late tasks do not fit their nodes.
-	mismatch atomic.Bool
 }
 
-// Graph returns the device graph to launch for a segment in this run, or nil if it goes on streams. If timed is set, the
-// caller should pass the graph's time on the device to Timed. usual is how long the segment has taken lately.
+// layouts is a device graph, and the other layouts of it that are tried.
+type layouts struct {
+	graph *deviceGraph
+	tuner *tuner // nil unless another layout might be faster
+}
+
+func (l *layouts) choose(usual time.Duration) (_ *launch.Graph, timed bool) {
+	if l.tuner == nil {
+		return &l.graph.Graph, false
+	}
+	chosen, timed := l.tuner.choose(usual)
+	return &chosen.Graph, timed
+}
+
+// layout returns the best so far. Anybody may call it.
+func (l *layouts) layout() Layout {
+	if l.tuner == nil {
+		return l.graph.Layout
+	}
+	return *l.tuner.bestLayout.Load()
+}
+
+// release is for layouts that no run will use again, and of which none is being built.
+func (l *layouts) release(m *Manager) {
+	if m.release(l.graph); l.tuner != nil {
+		l.tuner.discardAll()
+	}
+}
+
+// Graph returns the device graph to launch for a segment in this run, or nil if it goes on streams. It returns launch.Undecided
+// if that is for Variants.Choose to say, once the Late tasks have chosen. If timed is set, the caller should pass the graph's time on
+// the device to Timed. usual is how long the segment has taken lately.
 func (v *Version) Graph(segment int32, usual time.Duration) (g *launch.Graph, timed bool) {
-	if !v.HasGraph(segment) {
+	if v.segments == nil {
 		return nil, false
 	}
 	switch s := &v.segments[segment]; {
-	case s.mismatch.Load():
+	case s.graph != nil:
+		return s.choose(usual)
+	case s.variants == nil || !s.variants.WorthTrying():
 		return nil, false
-	case s.tuner != nil:
-		chosen, timed := s.tuner.choose(usual)
-		return &chosen.Graph, timed
+	case len(s.variants.segment.Lates) > 0:
+		return launch.Undecided, false
 	default:
-		return &s.graph.Graph, false
+		return s.variants.Choose(nil, usual)
 	}
 }
 
-// HasGraph reports whether a segment has a device graph. Anybody may call it.
-func (v *Version) HasGraph(segment int32) bool {
-	return v.segments != nil && v.segments[segment].graph != nil
+// Variants returns nil unless the segment has closures or Late tasks, and may be replayed.
+func (v *Version) Variants(segment int32) *Variants {
+	if v.segments == nil {
+		return nil
+	}
+	return v.segments[segment].variants
 }
 
-// Timed takes the time of a graph that Graph wanted timed.
-func (v *Version) Timed(segment int32, took time.Duration) { v.segments[segment].tuner.observe(took) }
+// Timed takes the time of a graph that was wanted timed.
+func (v *Version) Timed(segment int32, took time.Duration) {
+	l := &v.segments[segment].layouts
+	if vs := v.Variants(segment); vs != nil {
+		l = &vs.run.chosen.layouts
+	}
+	l.tuner.observe(took)
+}
 
-// Layout returns that of a segment's device graph. Anybody may call it.
+// Layout returns that of a segment which is replayed. Anybody may call it.
 func (v *Version) Layout(segment int32) Layout {
-	if s := &v.segments[segment]; s.tuner != nil {
-		return *s.tuner.bestLayout.Load()
+	if vs := v.Variants(segment); vs != nil {
+		_, l := vs.describe()
+		return l
 	}
-	return v.segments[segment].graph.Layout
+	return v.segments[segment].layout()
 }
 
 // Control returns the device graph of a DeviceControl alone, which a stream can take.
 func (v *Version) Control(op ir.OpID) driver.Graph { return v.controls[op] }
 
-// Fits reports whether a choice of a Late task can take the place of its node.
-func (v *Version) Fits(op *ir.Op, form Form) bool {
-	return form == v.learnt.examples[op.LateIndex].Form
-}
-
-// SetMismatch says whether the choices of a segment's Late tasks have failed to fit in this run. While they do, the
-// segment goes on streams from the start, with all its lanes.
-func (v *Version) SetMismatch(segment int32, mismatch bool) {
-	v.segments[segment].mismatch.Store(mismatch)
-}
-
-// release is for a version that no run will use again.
+// release is for a version that no run will use again. Its variants and other layouts stay until the graph is collected,
+// since more may be being built.
 func (v *Version) release(m *Manager) {
 	for _, h := range v.owned {
 		m.release(h)

@@ -6,8 +6,10 @@ package generated
 import (
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/core"
 	"github.com/braid/braid/internal/dag"
 	"github.com/braid/braid/internal/devlib"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gokernel"
 	"github.com/braid/braid/kernel"
 )
@@ -34,12 +36,10 @@ func Index2Task(k *gpu.Kernel, over graph.Range2, args ...any) *graph.Task {
 }
 
 func rangeTask(k *gpu.Kernel, over dag.Range, args []any) *graph.Task {
-	width, height, err := dag.Extents(over)
-	if err != nil {
-		return graph.Invalid(k.Name, err)
-	}
-	return graph.Launch(k, gpu.Indices2(width, height), args...)
+	return (*graph.Task)(dag.NewRangeTask((*core.Kernel)(k), over, indices, args))
 }
+
+func indices(width, height int) driver.Dims { return driver.Dims(gpu.Indices2(width, height)) }
 
 // ThreadTask returns the task of a Thread kernel.
 func ThreadTask(k *gpu.Kernel, dims gpu.Dims, args ...any) *graph.Task {

@@ -122,7 +122,7 @@ func (w *writer) constructor(instances []Compiled) {
 			name = fmt.Sprint("arg", i+1)
 		}
 		if name = local.fresh(name); p.Use != gokernel.Value {
-			typ, uses = fmt.Sprintf("*%s.Buffer[%s]", w.gpu, typ), append(uses, name+" as "+describeUses(instances, i))
+			typ, uses = fmt.Sprintf("%s.Array[%s]", w.gpu, typ), append(uses, name+" as "+describeUses(instances, i))
 		}
 		params, args = append(params, name+" "+typ), append(args, name)
 	}

@@ -8,8 +8,9 @@ import (
 	"github.com/braid/braid/internal/gokernel"
 )
 
-// vectorize joins loads, and stores, of neighbouring elements of a buffer into one access of 8 or 16 bytes. That needs the
-// buffer to be aligned, which only a usual launch promises. The assembler does the same for shared memory by itself.
+// vectorize joins loads, and stores, of neighbouring elements of a buffer into one access of 8 or 16 bytes. Of elements of 16
+// bits it joins only loads. That needs the buffer to be aligned, which only a usual launch promises. The assembler
+// does the same for shared memory by itself.
 func vectorize(f *ir.Func) {
 	if !f.Usual {
 		return
@@ -36,10 +37,10 @@ func (z *vectorizer) joinFrom(b *ir.Block, i int) {
 	first := b.Values[i]
 	base, offset := first.Args[0].Base()
 	t, targets := accessed(first).Type, z.memory.Of(base)
-	if t.Size() < 4 || t == ir.Ptr || len(targets) != 1 || targets[0].Length == nil {
+	if t.Size() < 4 && (t.Size() != 2 || first.Op != ir.Load) || t == ir.Ptr || len(targets) != 1 || targets[0].Length == nil {
 		return
 	}
-	for bytes := int64(gokernel.VectorAlign); bytes > t.Size(); bytes /= 2 {
+	for bytes := int64(gokernel.VectorAlign); bytes > max(t.Size(), 4); bytes /= 2 {
 		start := offset &^ (bytes - 1)
 		if 1<<z.zeros.of(base) < bytes || offset%t.Size() != 0 {
 			continue
@@ -95,11 +96,21 @@ func (z *vectorizer) join(block *ir.Block, parts []*ir.Value, base *ir.Value, st
 	b := &ir.Builder{Func: z.f, Block: block, Pos: like.Pos}
 	vector := b.NewValue(block, like.Pos, like.Op, like.Type, b.Member(base, b.Int(start)))
 	block.Values = append(block.Values, vector)
+	var word *ir.Value
 	for lane, part := range parts {
-		if vector.Op == ir.Store {
+		switch {
+		case vector.Op == ir.Store:
 			vector.Args = append(vector.Args, part.Args[1])
 			part.ReplaceWith(nil)
-		} else {
+		case part.Type.Size() == 2: // a vector has four lanes at most, so each holds two of these
+			vector.Type, vector.Scale = ir.U32, int64(len(parts)/2)
+			if lane%2 == 0 {
+				word = b.EmitBits(ir.Lane, ir.U32, uint64(lane/2), vector)
+			} else {
+				word = b.Binary(ir.Shr, word, b.Const(ir.U32, 16))
+			}
+			part.ReplaceWith(b.Convert(word, part.Type))
+		default:
 			vector.Scale = int64(len(parts))
 			part.Op, part.Args, part.Bits = ir.Lane, []*ir.Value{vector}, uint64(lane)
 		}
