@@ -1,6 +1,6 @@
 package cublas
 
-import "unsafe"
+import "github.com/braid/braid/kernel"
 
 // Constants of cublas_api.h.
 const (
@@ -19,13 +19,16 @@ const (
 	pointerModeHost   = 0 // CUBLAS_POINTER_MODE_HOST
 	pointerModeDevice = 1 // CUBLAS_POINTER_MODE_DEVICE
 
-	real16F = 2 // CUDA_R_16F
-	real32F = 0 // CUDA_R_32F
-	real64F = 1 // CUDA_R_64F
+	real16F  = 2  // CUDA_R_16F
+	real16BF = 14 // CUDA_R_16BF
+	real32F  = 0  // CUDA_R_32F
+	real64F  = 1  // CUDA_R_64F
 
 	compute32F  = 68         // CUBLAS_COMPUTE_32F
 	compute64F  = 70         // CUBLAS_COMPUTE_64F
 	gemmDefault = 0xffffffff // (unsigned)CUBLAS_GEMM_DEFAULT
+
+	fullReduction = 16 // CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
 
 	statusNotInitialized  = 1  // CUBLAS_STATUS_NOT_INITIALIZED
 	statusAllocFailed     = 3  // CUBLAS_STATUS_ALLOC_FAILED
@@ -37,7 +40,15 @@ const (
 )
 
 func dataType[T any]() uintptr {
-	return [...]uintptr{2: real16F, 4: real32F, 8: real64F}[unsafe.Sizeof(*new(T))]
+	switch any(*new(T)).(type) {
+	case float32:
+		return real32F
+	case float64:
+		return real64F
+	case kernel.BFloat16:
+		return real16BF
+	}
+	return real16F
 }
 
 func transposeIf(transposed bool) uintptr { return either[uintptr](transposed, opT, opN) }

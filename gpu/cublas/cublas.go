@@ -1,19 +1,20 @@
 // Package cublas has linear algebra as tasks. They declare their uses, so [graph.Graph.Add] orders them, and they
 // are replayed.
 //
-// On CUDA it loads cuBLAS 12 or 13 when the first task runs, and keeps 32 MiB of workspace for each stream that has
-// run one. On the simulator it uses gonum. It uses only Braid's public API, so it can serve as the model for
+// For a shape that changes from run to run, return the task from a [graph.Late] task. The shapes that recur are replayed.
+//
+// On CUDA it loads cuBLAS 12 or 13 when the first task runs. It keeps a workspace for each task that runs at the same time as
+// others: 32 MiB from compute capability 9.0 on, and else 4 MiB. On the simulator it uses gonum. It uses only Braid's public API, so it can serve as the model for
 // binding another library.
 package cublas
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"unsafe"
-
-	"github.com/x448/float16"
 
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
@@ -37,6 +38,7 @@ type operation struct {
 	output    gpu.Access
 	inputs    []gpu.Access
 	device    *gpu.Device
+	key       key  // with the name, all that its work depends on but its buffers
 	idle      bool // its output is empty
 	cuda      func(*handle) error
 	simulated any // a Sim function that takes the inputs and then the output
@@ -59,50 +61,30 @@ func (o operation) task() *graph.Task {
 			return s.Launch(kernel, gpu.Cover(1), append(args[:len(args):len(args)], o.output)...)
 		}
 		return withHandle(s, o.cuda)
-	}).Uses(append(uses, o.output)...).Replayable()
+	}).Uses(append(uses, o.output)...).ReplayableAs(o.name + string(o.key))
 }
 
-// Gemm returns a task that sets c to alpha·a·b + beta·c. If beta is zero, c is not read.
-func Gemm[T Float](alpha T, a, b Matrix[T], beta T, c Matrix[T]) *graph.Task {
-	return gemm(alpha, a, b, beta, c, func(values []T) []T { return values })
+// key is a list of numbers.
+type key []byte
+
+func keyOf(matrices ...layout) key {
+	k := make(key, 0, 64)
+	for _, m := range matrices {
+		k = k.with(m.rows, m.cols, m.stride, m.count, m.pitch, either(m.transposed, 1, 0))
+	}
+	return k
 }
 
-// GemmHalf is [Gemm] for inputs of half precision. Products and sums are in float32.
-func GemmHalf(alpha float32, a, b Matrix[float16.Float16], beta float32, c Matrix[float32]) *graph.Task {
-	return gemm(alpha, a, b, beta, c, widen)
-}
-
-func gemm[In Float | float16.Float16, T Float](alpha T, a, b Matrix[In], beta T, c Matrix[T], widen func([]In) []T) *graph.Task {
-	if err := checkOperands(c.footprint(), a.footprint(), b.footprint()); err != nil {
-		return graph.Invalid("gemm", err)
+func (k key) with(numbers ...int) key {
+	for _, n := range numbers {
+		k = binary.AppendVarint(k, int64(n))
 	}
-	m, k := a.Dims()
-	inner, n := b.Dims()
-	if rows, cols := c.Dims(); inner != k || rows != m || cols != n {
-		return graph.Invalid("gemm", fmt.Errorf("mismatched shapes: a is %s, b is %s and c is %s", a.shape(), b.shape(), c.shape()))
-	}
-	if c.transposed {
-		a, b, c = b.T(), a.T(), c.T()
-	}
-	output := gpu.InOut(c.data)
-	if beta == 0 && c.stride == c.cols {
-		output = gpu.Out(c.data)
-	}
-	return operation{
-		name: "gemm", output: output, inputs: []gpu.Access{a.data, b.data}, device: c.data.Device(), idle: c.empty(),
-		// cuBLAS stores by columns, so it sees the transposes: cᵀ = bᵀ·aᵀ.
-		cuda: func(h *handle) error {
-			return h.call(gemmEx, transposeIf(b.transposed), transposeIf(a.transposed), uintptr(c.cols), uintptr(c.rows), uintptr(k),
-				uintptr(unsafe.Pointer(&alpha)), b.data.Ptr(), dataType[In](), uintptr(b.stride), a.data.Ptr(), dataType[In](), uintptr(a.stride),
-				uintptr(unsafe.Pointer(&beta)), c.data.Ptr(), dataType[T](), uintptr(c.stride), pick[T, uintptr](compute32F, compute64F), gemmDefault)
-		},
-		simulated: func(as, bs []In, cs []T) { simulateGemm(alpha, a, b, widen(as), widen(bs), beta, c, cs) },
-	}.task()
+	return k
 }
 
 // Syrk returns a task that sets c to its half of the symmetric matrix alpha·a·aᵀ + beta·c.
 func Syrk[T Float](alpha T, a Matrix[T], beta T, c Triangle[T]) *graph.Task {
-	if err := checkOperands(c.m.footprint(), a.footprint()); err != nil {
+	if err := checkSingles(c.m, a); err != nil {
 		return graph.Invalid("syrk", err)
 	}
 	n, k := a.Dims()
@@ -114,6 +96,7 @@ func Syrk[T Float](alpha T, a Matrix[T], beta T, c Triangle[T]) *graph.Task {
 	}
 	return operation{
 		name: "syrk", output: c.m.data, inputs: []gpu.Access{a.data}, device: a.data.Device(), idle: n == 0,
+		key: keyOf(a.layout, c.m.layout).with(int(dataType[T]()), int(fillMode(c)), bitsOf(alpha), bitsOf(beta)),
 		cuda: func(h *handle) error {
 			return h.call(pick[T](ssyrk, dsyrk), fillMode(c), transposeIf(!a.transposed), uintptr(n), uintptr(k),
 				uintptr(unsafe.Pointer(&alpha)), a.data.Ptr(), uintptr(a.stride), uintptr(unsafe.Pointer(&beta)), c.m.data.Ptr(), uintptr(c.m.stride))
@@ -124,7 +107,7 @@ func Syrk[T Float](alpha T, a Matrix[T], beta T, c Triangle[T]) *graph.Task {
 
 // Trsm returns a task that solves a·x = alpha·b, or with [Right] x·a = alpha·b, and leaves x in b.
 func Trsm[T Float](side Side, alpha T, a Triangle[T], b Matrix[T]) *graph.Task {
-	if err := checkOperands(b.footprint(), a.m.footprint()); err != nil {
+	if err := checkSingles(b, a.m); err != nil {
 		return graph.Invalid("trsm", err)
 	}
 	n, cols := b.Dims()
@@ -142,6 +125,7 @@ func Trsm[T Float](side Side, alpha T, a Triangle[T], b Matrix[T]) *graph.Task {
 	}
 	return operation{
 		name: "trsm", output: b.data, inputs: []gpu.Access{a.m.data}, device: b.data.Device(), idle: b.empty(),
+		key: keyOf(a.m.layout, b.layout).with(int(dataType[T]()), int(fillMode(a)), either(left, 1, 0), either(a.unit, 1, 0), bitsOf(alpha)),
 		cuda: func(h *handle) error {
 			return h.call(pick[T](strsm, dtrsm), either[uintptr](left, sideRight, sideLeft), fillMode(a), transposeIf(a.m.transposed),
 				either[uintptr](a.unit, diagUnit, diagNonUnit), uintptr(b.cols), uintptr(b.rows),
@@ -171,7 +155,7 @@ func Dot[T Float](result, x, y *gpu.Buffer[T]) *graph.Task {
 		return graph.Fill(result, 0).Named("dot")
 	}
 	return operation{
-		name: "dot", output: gpu.Out(result), inputs: []gpu.Access{x, y}, device: x.Device(),
+		name: "dot", output: gpu.Out(result), inputs: []gpu.Access{x, y}, device: x.Device(), key: keyOf().with(int(dataType[T]())),
 		cuda: func(h *handle) error {
 			if err := h.call(setPointerMode, pointerModeDevice); err != nil {
 				return err

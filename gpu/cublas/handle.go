@@ -19,6 +19,8 @@ const (
 	setStream      function = "cublasSetStream_v2"
 	setWorkspace   function = "cublasSetWorkspace_v2"
 	setPointerMode function = "cublasSetPointerMode_v2"
+	setMathMode    function = "cublasSetMathMode"
+	gemmBatchedEx  function = "cublasGemmStridedBatchedEx"
 	gemmEx         function = "cublasGemmEx"
 	ssyrk          function = "cublasSsyrk_v2"
 	dsyrk          function = "cublasDsyrk_v2"
@@ -38,7 +40,7 @@ var loadFunctions = sync.OnceValues(func() (map[function]cudart.Func, error) {
 		return nil, fmt.Errorf("no cuBLAS that suits the driver and the GPUs is installed: %w", err)
 	}
 	all := map[function]cudart.Func{}
-	for _, f := range []function{create, destroy, setStream, setWorkspace, setPointerMode, gemmEx, ssyrk, dsyrk, strsm, dtrsm, sdot, ddot} {
+	for _, f := range []function{create, destroy, setStream, setWorkspace, setPointerMode, setMathMode, gemmEx, gemmBatchedEx, ssyrk, dsyrk, strsm, dtrsm, sdot, ddot} {
 		if all[f], err = library.Func(string(f)); err != nil {
 			return nil, fmt.Errorf("cuBLAS lacks the function %s: %w", f, err)
 		}
@@ -63,8 +65,11 @@ var handles struct {
 	byDevice map[*gpu.Device]*handle
 }
 
-// workspaceBytes is what NVIDIA recommends for an H100.
-const workspaceBytes = 32 << 20
+// workspaceBytes returns what NVIDIA recommends for a device.
+func workspaceBytes(d *gpu.Device) (int, error) {
+	props, err := d.Properties()
+	return either(props.Major >= 9, 32<<20, 4<<20), err
+}
 
 // perStream is what cuBLAS needs on one stream.
 type perStream struct {
@@ -73,11 +78,15 @@ type perStream struct {
 }
 
 var streams = gpu.NewStreamLocal(func(s *gpu.Stream) (perStream, error) {
+	bytes, err := workspaceBytes(s.Device())
+	if err != nil {
+		return perStream{}, err
+	}
 	h, err := acquire(s.Device())
 	if err != nil {
 		return perStream{}, err
 	}
-	workspace, err := gpu.Alloc[byte](s.Device(), workspaceBytes)
+	workspace, err := gpu.Alloc[byte](s.Device(), bytes)
 	if err != nil {
 		return perStream{}, errors.Join(fmt.Errorf("cuBLAS's workspace: %w", err), h.release())
 	}
@@ -93,7 +102,7 @@ func withHandle(s *gpu.Stream, fn func(*handle) error) error {
 		if err := h.call(setStream, s.Handle()); err != nil {
 			return err
 		}
-		if err := h.call(setWorkspace, p.workspace.Ptr(), workspaceBytes); err != nil {
+		if err := h.call(setWorkspace, p.workspace.Ptr(), uintptr(p.workspace.Len())); err != nil {
 			return err
 		}
 		return fn(h)
@@ -113,6 +122,10 @@ func acquire(d *gpu.Device) (*handle, error) {
 		h = &handle{device: d, functions: functions}
 		if err := h.explain(create, functions[create].Call(uintptr(unsafe.Pointer(&h.address)))); err != nil {
 			return nil, err
+		}
+		// cuBLAS would else keep partial sums in 16 bits, if the result has that many.
+		if err := h.call(setMathMode, fullReduction); err != nil {
+			return nil, errors.Join(err, h.call(destroy))
 		}
 		if handles.byDevice == nil {
 			handles.byDevice = map[*gpu.Device]*handle{}

@@ -15,10 +15,16 @@ import (
 // A task uses all of the buffer from the view's first element to its last. So views that lie side by side in the
 // same rows are ordered as if they overlapped: store each tile by itself to have them run together.
 type Matrix[T any] struct {
-	data               *gpu.Buffer[T] // from the first element to the last
-	rows, cols, stride int            // as stored, by rows
+	data *gpu.Buffer[T] // from the first element to the last
+	layout
+	err error
+}
+
+// layout says where the elements of a Matrix are.
+type layout struct {
+	rows, cols, stride int // as stored, by rows
+	count, pitch       int // of its matrices, and from one to the next; 1 and 0 for a single one
 	transposed         bool
-	err                error
 }
 
 // NewMatrix views a buffer of rows times cols elements, stored row by row. For one stored column by column, write
@@ -32,7 +38,20 @@ func NewMatrix[T any](b *gpu.Buffer[T], rows, cols int) Matrix[T] {
 	case rows*cols != b.Len():
 		return Matrix[T]{err: fmt.Errorf("a matrix of %d by %d has %d elements, and its buffer %d: use the buffer's Slice", rows, cols, rows*cols, b.Len())}
 	}
-	return Matrix[T]{data: b, rows: rows, cols: cols, stride: max(cols, 1)}
+	return Matrix[T]{data: b, layout: layout{rows: rows, cols: cols, stride: max(cols, 1), count: 1}}
+}
+
+// NewBatch views a buffer as count matrices, one after another, for [Gemm] and [GemmMixed]. Its methods apply to each of them.
+func NewBatch[T any](b *gpu.Buffer[T], count, rows, cols int) Matrix[T] {
+	switch {
+	case b == nil:
+		return Matrix[T]{}
+	case min(count, rows, cols) < 0 || max(count, rows, cols) > math.MaxInt32:
+		return Matrix[T]{err: fmt.Errorf("a batch cannot be %d of %d by %d: each is from 0 to %d", count, rows, cols, math.MaxInt32)}
+	case count*rows*cols != b.Len() || count > 0 && rows*cols > b.Len(): // the product may have overflowed
+		return Matrix[T]{err: fmt.Errorf("a batch of %d of %d by %d does not have the %d elements of its buffer: use the buffer's Slice", count, rows, cols, b.Len())}
+	}
+	return Matrix[T]{data: b, layout: layout{rows: rows, cols: cols, stride: max(cols, 1), count: count, pitch: either(count == 1, 0, rows*cols)}}
 }
 
 // Dims returns the numbers of rows and columns.
@@ -62,7 +81,7 @@ func (m Matrix[T]) Slice(top, bottom, left, right int) Matrix[T] {
 	if m.rows, m.cols = bottom-top, right-left; m.empty() {
 		m.data = m.data.Slice(0, 0)
 	} else {
-		m.data = m.data.Slice(top*m.stride+left, (bottom-1)*m.stride+right)
+		m.data = m.data.Slice(top*m.stride+left, (m.count-1)*m.pitch+(bottom-1)*m.stride+right)
 	}
 	return m
 }
@@ -99,10 +118,13 @@ func (m Matrix[T]) check() error {
 	return m.err
 }
 
-func (m Matrix[T]) empty() bool { return m.rows == 0 || m.cols == 0 }
+func (m Matrix[T]) empty() bool { return m.rows == 0 || m.cols == 0 || m.count == 0 }
 
 func (m Matrix[T]) shape() string {
 	rows, cols := m.Dims()
+	if m.count != 1 {
+		return fmt.Sprintf("%d of %d by %d", m.count, rows, cols)
+	}
 	return fmt.Sprintf("%d by %d", rows, cols)
 }
 
@@ -119,6 +141,9 @@ func (m Matrix[T]) footprint() footprint {
 		return footprint{err: err}
 	}
 	size := int(unsafe.Sizeof(*new(T)))
+	if bytes := m.data.Len() * size; m.count != 1 { // with the gaps
+		return footprint{m.data.Device(), m.data.Ptr(), 1, bytes, bytes, nil}
+	}
 	return footprint{m.data.Device(), m.data.Ptr(), m.rows, m.cols * size, m.stride * size, nil}
 }
 
@@ -150,4 +175,13 @@ func checkOperands(output footprint, inputs ...footprint) error {
 		}
 	}
 	return nil
+}
+
+// checkSingles is checkOperands for an operation that takes no batches.
+func checkSingles[T any](output, input Matrix[T]) error {
+	err := checkOperands(output.footprint(), input.footprint())
+	if err == nil && (output.count != 1 || input.count != 1) {
+		return errors.New("only Gemm and GemmMixed take a batch")
+	}
+	return err
 }
