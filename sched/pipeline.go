@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/core"
@@ -76,6 +78,7 @@ type Pipeline[I, O any] struct {
 	slots     []*Slot[I, O]
 	free      chan *Slot[I, O]
 	graphs    map[*dag.Frozen]struct{} // the slots'
+	turns     *semaphore.Weighted      // see allTurns
 	closing   chan struct{}
 	stopOnce  sync.Once
 	close     func() error
@@ -95,7 +98,7 @@ func NewPipeline[I, O any](s *Scheduler, slots int, build func(*Slot[I, O]) (*gr
 	}
 	p := &Pipeline[I, O]{
 		scheduler: s, free: make(chan *Slot[I, O], slots), closing: make(chan struct{}),
-		graphs: map[*dag.Frozen]struct{}{}, nested: map[*Run]int{},
+		graphs: map[*dag.Frozen]struct{}{}, nested: map[*Run]int{}, turns: semaphore.NewWeighted(allTurns),
 	}
 	p.close = core.Once(p.shutDown)
 	made := false
@@ -148,8 +151,13 @@ func (p *Pipeline[I, O]) Slots() int { return len(p.slots) }
 func (p *Pipeline[I, O]) Do(ctx context.Context, in I) (O, error) { return p.do(ctx, in, ctx.Done()) }
 
 func (p *Pipeline[I, O]) do(ctx context.Context, in I, giveUp <-chan struct{}) (out O, err error) {
+	turns, err := p.takeTurn(ctx)
+	if err != nil {
+		return out, err
+	}
 	slot, err := p.acquire(ctx)
 	if err != nil {
+		p.turns.Release(turns)
 		return out, err
 	}
 	slot.In = in
@@ -163,14 +171,14 @@ func (p *Pipeline[I, O]) do(ctx context.Context, in I, giveUp <-chan struct{}) (
 	if !run.Ready() {
 		go func() {
 			<-run.Done()
-			p.release(slot)
+			p.release(slot, turns)
 		}()
 		return out, cmp.Or(err, core.ContextError(ctx))
 	}
 	if run.Err() == nil {
 		out = slot.Out
 	}
-	p.release(slot)
+	p.release(slot, turns)
 	return out, run.Err()
 }
 
@@ -237,10 +245,11 @@ func (p *Pipeline[I, O]) countNested(runs []*Run, change int) (waiting int) {
 	return len(p.nested)
 }
 
-func (p *Pipeline[I, O]) release(slot *Slot[I, O]) {
+func (p *Pipeline[I, O]) release(slot *Slot[I, O], turns int64) {
 	slot.In, slot.Out = slot.blank.In, slot.blank.Out
 	slot.run.Store(nil)
 	p.free <- slot
+	p.turns.Release(turns)
 }
 
 // Close cancels the items in flight, waits for them, and calls the slots' cleanups. Those items, and later ones,
