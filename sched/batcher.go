@@ -13,7 +13,7 @@ import (
 	"github.com/braid/braid/internal/core"
 )
 
-// ErrOverloaded is the error of a request that finds a [Batcher]'s queue full.
+// ErrOverloaded is the error of a request that finds the queue of a [Batcher] or a [ContinuousBatcher] full.
 var ErrOverloaded = errors.New("overloaded: the batcher's queue is full")
 
 var errBatcherClosed = fmt.Errorf("the batcher is %w", gpu.ErrClosed)

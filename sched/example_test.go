@@ -171,3 +171,23 @@ func ExampleWithTrace() {
 	// download on device 0
 	// <nil>
 }
+
+// Each request counts down from its own number, and all share the steps.
+func ExampleNewContinuousBatcher() {
+	batcher := sched.NewContinuousBatcher(func(_ context.Context, batch []*sched.Sequence[int, int]) error {
+		for _, s := range batch { // a real step runs one graph for the whole batch
+			if s.Emit(s.In - s.Steps()); s.Steps() == s.In {
+				s.Finish(nil)
+			}
+		}
+		return nil
+	}, sched.ContinuousConfig{Slots: 32})
+	defer batcher.Close()
+
+	results := must(batcher.Submit(context.Background(), 2))
+	for n := range results.C() {
+		fmt.Print(n, " ")
+	}
+	fmt.Println(results.Err())
+	// Output: 2 1 0 <nil>
+}
