@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"net/http"
 	"time"
 
+	"github.com/braid/braid/examples/internal/web"
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/sched"
@@ -67,17 +67,7 @@ func (s *service) serve(ctx context.Context, listener net.Listener) error {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, map[string]int{"count": s.count, "dim": s.dim, "max_k": min(maxK, s.count)})
 	})
-	const slowClient = 10 * time.Second
-	server := &http.Server{Handler: mux, ReadTimeout: slowClient, WriteTimeout: s.timeout + 2*slowClient, IdleTimeout: time.Minute}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	var err error
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
-	}
-	// Every request has a deadline, so this ends.
-	return errors.Join(err, server.Shutdown(context.WithoutCancel(ctx)), s.batcher.Close(), s.pipeline.Close())
+	return errors.Join(web.Serve(ctx, listener, mux, s.timeout+2*web.SlowClient), s.batcher.Close(), s.pipeline.Close())
 }
 
 type request struct {
@@ -98,11 +88,13 @@ func reply[T response | map[string]int](w http.ResponseWriter, status int, body 
 }
 
 func (s *service) search(w http.ResponseWriter, r *http.Request) {
-	q, err := s.parse(http.MaxBytesReader(w, r.Body, 1024+64*int64(s.dim)))
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		reply(w, http.StatusRequestEntityTooLarge, response{Error: fmt.Sprintf("the body has more than %d bytes", tooLarge.Limit)})
+	asked := request{Vector: make([]float64, 0, s.dim), K: min(10, s.count)}
+	text, status, err := web.ReadJSON(w, r, 1024+64*int64(s.dim), `{"vector": [...], "k": 10}`, &asked)
+	if err != nil {
+		reply(w, status, response{Error: err.Error()})
 		return
 	}
+	q, err := s.check(asked, text)
 	if err != nil {
 		reply(w, http.StatusBadRequest, response{Error: err.Error()})
 		return
@@ -122,19 +114,9 @@ func (s *service) search(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *service) parse(body io.Reader) (query, error) {
-	text, err := io.ReadAll(body)
-	if err != nil {
-		return query{}, err
-	}
-	r := request{Vector: make([]float64, 0, s.dim), K: min(10, s.count)}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(&r); {
-	case err != nil:
-		return query{}, fmt.Errorf(`the body is not JSON of the form {"vector": [...], "k": 10}: %w`, err)
-	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
-		return query{}, errors.New("the body goes on after its query")
+// check takes a request, and the text that it was decoded from.
+func (s *service) check(r request, text []byte) (query, error) {
+	switch {
 	case bytes.Contains(text, []byte("null")): // which would count as zero
 		return query{}, errors.New("the query has a null in it")
 	case len(r.Vector) != s.dim:

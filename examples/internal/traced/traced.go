@@ -15,6 +15,15 @@ const Usage = "write a trace to this `file`, for Perfetto"
 
 // Run calls fn. If path is not empty, fn's context traces its runs, and they are written there even if fn fails.
 func Run(ctx context.Context, path string, fn func(context.Context) error) error {
+	return run(ctx, path, new(sched.Trace), fn)
+}
+
+// RunReplayed is Run with a trace that lets runs be replayed.
+func RunReplayed(ctx context.Context, path string, fn func(context.Context) error) error {
+	return run(ctx, path, &sched.Trace{KeepReplay: true}, fn)
+}
+
+func run(ctx context.Context, path string, trace *sched.Trace, fn func(context.Context) error) error {
 	if path == "" {
 		return fn(ctx)
 	}
@@ -22,8 +31,7 @@ func Run(ctx context.Context, path string, fn func(context.Context) error) error
 	if err != nil {
 		return err
 	}
-	var trace sched.Trace
-	err = fn(sched.WithTrace(ctx, &trace))
+	err = fn(sched.WithTrace(ctx, trace))
 	if n := trace.Dropped(); n > 0 {
 		fmt.Fprintf(os.Stderr, "The trace is full, and lacks %d runs.\n", n)
 	}
