@@ -34,6 +34,12 @@ func TestThePagesQuoteCodeThatCompilesAndNameWhatExists(t *testing.T) {
 		source.WriteString(squeeze(string(text)))
 		return err
 	}))
+	// The tutorial's code counts as source, since scripts/install-check builds and runs it from the page.
+	tutorial, err := os.ReadFile("tutorial.md")
+	require.NoError(t, err)
+	for _, m := range goBlock.FindAllStringSubmatch(string(tutorial), -1) {
+		source.WriteString(squeeze(m[1]))
+	}
 	pages, err := filepath.Glob("*.md")
 	require.NoError(t, err)
 	for _, page := range append(pages, "../README.md") {
