@@ -35,7 +35,7 @@ func Uniform[T Number](dst gpu.Array[T], lo, hi T, seed uint64) *graph.Graph {
 
 // Normal is like [Uniform], for the normal distribution. The mean and the standard deviation are finite, and the latter is not
 // negative. A float32 lies within 6.34 standard deviations of the mean.
-func Normal[T Float](dst gpu.Array[T], mean, stddev T, seed uint64) *graph.Graph {
+func Normal[T kernel.Float](dst gpu.Array[T], mean, stddev T, seed uint64) *graph.Graph {
 	b := newBuilder("Normal", output("dst", dst))
 	b.require(isFinite(float64(mean)), "the mean is %v, and must be finite", mean)
 	b.require(isFinite(float64(stddev)) && stddev >= 0, "the standard deviation is %v, and must be finite and not negative", stddev)

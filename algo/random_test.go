@@ -12,6 +12,7 @@ import (
 	"github.com/braid/braid/algo"
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/kernel"
 )
 
 // checkDistribution makes a Kolmogorov-Smirnov test on the simulator, and compares the other back ends' bits with that.
@@ -60,7 +61,7 @@ func TestUniformIncludesLoAndNotHi(t *testing.T) {
 	})
 }
 
-func checkNormal[T algo.Float](t *testing.T) {
+func checkNormal[T kernel.Float](t *testing.T) {
 	checkDistribution(t, func(dst *gpu.Buffer[T], seed uint64) *graph.Graph { return algo.Normal(dst, 3, 0.7, seed) },
 		func(x float64) float64 { return math.Erfc((3-x)/0.7/math.Sqrt2) / 2 })
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/braid/braid/algo"
+	"github.com/braid/braid/kernel"
 )
 
 func checkSum[T algo.Number](r *rig) {
@@ -55,7 +56,7 @@ func extremes[T algo.Number](r *rig, src ...T) (least, greatest T, index int64) 
 	return get(r, values)[0], get(r, values)[1], get(r, indices)[0]
 }
 
-func checkOddExtremes[T algo.Float](r *rig) {
+func checkOddExtremes[T kernel.Float](r *rig) {
 	nan, inf, minusZero := T(math.NaN()), T(math.Inf(1)), T(math.Copysign(0, -1))
 	least, greatest, index := extremes[T](r)
 	assert.Equal(r, []any{inf, -inf, int64(-1)}, []any{least, greatest, index})

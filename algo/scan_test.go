@@ -8,6 +8,7 @@ import (
 
 	"github.com/braid/braid/algo"
 	"github.com/braid/braid/gpu/sim"
+	"github.com/braid/braid/kernel"
 )
 
 func checkScan[T algo.Number](r *rig) {
@@ -28,7 +29,7 @@ func TestScan(t *testing.T) {
 }
 
 // roundedSums returns the scan of n floats, and then their sum.
-func roundedSums[T algo.Float](r *rig, n int) []T {
+func roundedSums[T kernel.Float](r *rig, n int) []T {
 	x := blank[T](r, n+1)
 	in := x.Slice(0, n)
 	r.run(algo.Normal(in, 0.1, 1, 7), algo.Sum(x.Slice(n, n+1), in), algo.Scan(in, in))

@@ -9,11 +9,8 @@ import (
 
 // Number is the constraint of integers and floats of 32 and 64 bits.
 type Number interface {
-	~int32 | ~int64 | ~int | ~uint32 | ~uint64 | ~uint | Float
+	~int32 | ~int64 | ~int | ~uint32 | ~uint64 | ~uint | ~float32 | ~float64
 }
-
-// Float is the constraint of floats.
-type Float interface{ ~float32 | ~float64 }
 
 // word is the bits of an element. Kernels that only move or compare elements take words, so types of one size share them.
 type word interface{ uint32 | uint64 }

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/braid/braid/bench/internal/gokernels"
-	"github.com/braid/braid/examples/solver/poisson"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/poisson"
 	"github.com/braid/braid/sched"
 )
 

@@ -45,7 +45,7 @@ type Error = driver.Error
 type Backend interface{ driver.Backend }
 
 // Auto takes CUDA where there is a driver and a device, and else the simulator. A driver that is present but
-// broken is an error. The environment variable BRAID_BACKEND, decides instead if it is set: to cuda, to sim,
+// broken is an error. The environment variable BRAID_BACKEND decides instead if it is set: to cuda, to sim,
 // or to interpret for the simulator with sim.Interpret(true).
 func Auto() Backend { return driver.NewOpener(openAuto) }
 

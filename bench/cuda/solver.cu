@@ -1,4 +1,4 @@
-// Conjugate gradients for Poisson's equation with a source of one: the twin of examples/solver/poisson. A sum takes one float
+// Conjugate gradients for Poisson's equation with a source of one: the twin of internal/poisson. A sum takes one float
 // atomic for each block. That is quicker than Braid's sums, but its bits differ from run to run.
 //
 // The method "host" launches a graph of seven kernels for each round, waits, and reads a flag in pinned memory. "conditional" has

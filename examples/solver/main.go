@@ -2,8 +2,8 @@
 //
 //	solver [-size N] [-tolerance X] [-rounds N] [-source X] [-shift X] [-rewrite=false] [-trace FILE]
 //
-// The kernels and the graph are in package poisson. If the method does not converge, the command says why, and its exit status
-// is 1. To see that, try -rounds 10, -source NaN or -shift -1.
+// The kernels and the graph are in internal/poisson, which the benchmark shares. If the method does not converge, the command says
+// why, and its exit status is 1. To see that, try -rounds 10, -source NaN or -shift -1.
 package main
 
 import (
@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/braid/braid/examples/internal/traced"
-	"github.com/braid/braid/examples/solver/poisson"
 	"github.com/braid/braid/gpu"
+	"github.com/braid/braid/internal/poisson"
 	"github.com/braid/braid/sched"
 )
 

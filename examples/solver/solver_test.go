@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid/braid/examples/solver/poisson"
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/internal/gputest"
+	"github.com/braid/braid/internal/poisson"
 )
 
 func TestMain(m *testing.M) { gputest.Main(m) }
