@@ -22,5 +22,6 @@ func TestBraidKernelsAreUpToDate(t *testing.T) {
 		chainOfChoicesKernel,
 		readsNeighboursKernel,
 		readsFarApartKernel,
+		widensGroupsKernel,
 	)
 }

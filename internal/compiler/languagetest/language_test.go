@@ -22,7 +22,7 @@ func TestKernelsGiveWhatGoGives(t *testing.T) {
 		require.NoError(t, err)
 		for _, c := range []struct {
 			native func(kernel.Index, []results)
-			task   func(graph.Range, *gpu.Buffer[results]) *graph.Task
+			task   func(graph.Range, gpu.Array[results]) *graph.Task
 		}{{useTypes, useTypesTask}, {useFunctions, useFunctionsTask}, {useTables, useTablesTask}, {useLibraries, useLibrariesTask}} {
 			want := make([]results, 8)
 			out := gputest.Alloc(t, p.Devices()[0], want...)

@@ -90,3 +90,15 @@ func readsFarApart(_ kernel.Index, a, b int, x, out []int32) {
 }
 
 func stir(v int32) int32 { return (((v*3+1)^v>>3)*5 + 7 ^ v<<2) + 9 }
+
+// widensGroups has loads of 16 bits that are joined into one of 16 bytes, and others into one of 8.
+//
+//braid:kernel
+func widensGroups(i kernel.Index, signed []int16, unsigned []uint16, out [][12]int32) {
+	for k, v := range (*[8]int16)(signed[8*i:]) {
+		out[i][k] = int32(v)
+	}
+	for k, v := range (*[4]uint16)(unsigned[4*i:]) {
+		out[i][8+k] = int32(v)
+	}
+}

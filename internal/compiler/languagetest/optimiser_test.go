@@ -44,7 +44,7 @@ func TestOptimisedKernelsStoreAndPanicAsGoDoes(t *testing.T) {
 		x, out := gputest.Alloc(t, p.Devices()[0], input...), gputest.Alloc(t, p.Devices()[0], input...)
 		for _, c := range []struct {
 			native func(_ kernel.Index, a, b int, x, out []int32)
-			task   func(_ graph.Range, a, b int, x, out *gpu.Buffer[int32]) *graph.Task
+			task   func(_ graph.Range, a, b int, x, out gpu.Array[int32]) *graph.Task
 		}{
 			{constantsThatCancel, constantsThatCancelTask}, {indicesThatWrap, indicesThatWrapTask}, {dividesInALoop, dividesInALoopTask},
 			{countsDown, countsDownTask}, {countsUnsigned, countsUnsignedTask}, {chainOfChoices, chainOfChoicesTask},
@@ -66,6 +66,34 @@ func TestOptimisedKernelsStoreAndPanicAsGoDoes(t *testing.T) {
 			})
 		}
 	}
+	withCompiledCode(t, compare)
+}
+
+func TestJoinedLoadsOf16BitsKeepOrderAndSignInAnyView(t *testing.T) {
+	require.Contains(t, string(widensGroupsKernel.Image), "v4.u32")
+	const groups = 5
+	signed, unsigned := make([]int16, 8*groups+8), make([]uint16, 8*groups+8)
+	for i := range signed {
+		signed[i], unsigned[i] = int16(i*7919), uint16(i*12347)
+	}
+	withCompiledCode(t, func(t *testing.T, p *gpu.Platform) {
+		s, err := sched.New(p)
+		require.NoError(t, err)
+		d, want := p.Devices()[0], make([][12]int32, groups)
+		x, y, out := gputest.Alloc(t, d, signed...), gputest.Alloc(t, d, unsigned...), gputest.Alloc(t, d, want...)
+		for offset := range 9 {
+			for i := range kernel.Index(groups) {
+				widensGroups(i, signed[offset:], unsigned[offset:], want)
+			}
+			task := widensGroupsTask(graph.Over(out), x.Slice(offset, x.Len()), y.Slice(offset, y.Len()), out)
+			require.NoError(t, s.Run(t.Context(), graph.New().Add(task)))
+			require.Equal(t, want, gputest.Read(t, out), offset)
+		}
+	})
+}
+
+// withCompiledCode calls compare for each back end, and for the interpreter.
+func withCompiledCode(t *testing.T, compare func(*testing.T, *gpu.Platform)) {
 	gputest.Each(t, compare)
 	t.Run("interpret", func(t *testing.T) {
 		p, _ := gputest.Sim(t, sim.Interpret(true))
