@@ -108,6 +108,9 @@ func (d *device) fail(code int, detail string) {
 }
 
 func (d *device) Identity() driver.Identity {
+	if d.interpreting {
+		return driver.Identity{Name: "Simulated GPU, interpreting", Memory: d.size}
+	}
 	return driver.Identity{Name: "Simulated GPU", Memory: d.size}
 }
 

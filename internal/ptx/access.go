@@ -221,8 +221,12 @@ func (w *warp) checkRace(a *access, lane int, address uint64, r *region, offset 
 func (w *warp) checkWritten(a *access, lane int, address uint64, r *region, offset int) {
 	if r.written != nil && w.grid.UnwrittenReads && w.grid.err == nil && !r.written.Any(offset, a.size) {
 		advice := ""
-		if spaceOf(a.space, address) == syntax.Shared {
+		switch spaceOf(a.space, address) {
+		case syntax.Shared:
 			advice = ", so a store or a barrier is missing"
+		case syntax.Global:
+			advice = "; a new buffer is not zeroed, so fill it or upload to it first"
+		default:
 		}
 		w.grid.report(w.mistake(lane, "%s: that is uninitialised memory, which nothing has written%s", w.describe(a, lane, address), advice))
 	}
