@@ -184,10 +184,10 @@ func ExampleNewContinuousBatcher() {
 	}, sched.ContinuousConfig{Slots: 32})
 	defer batcher.Close()
 
-	results := must(batcher.Submit(context.Background(), 2))
-	for n := range results.C() {
+	response := must(batcher.Submit(context.Background(), 2))
+	for n := range response.C() {
 		fmt.Print(n, " ")
 	}
-	fmt.Println(results.Err())
+	fmt.Println(response.Err())
 	// Output: 2 1 0 <nil>
 }
