@@ -23,11 +23,8 @@ type GoCall struct {
 func (w *Work) GoCall() GoCall {
 	g := w.Op.Launch.Sim.(*goLaunch)
 	call := GoCall{Code: g.code, Width: g.width, Buffers: make([]Use, len(g.code.Params)), UsualSizes: g.hasUsualSizes(w.Op.Launch, w.Uses)}
-	uses := w.Uses
-	for i := range call.Buffers {
-		if g.code.Params[i].Use != gokernel.Value {
-			call.Buffers[i], uses = uses[0], uses[1:]
-		}
+	for param, i := range g.buffers {
+		call.Buffers[param] = w.Uses[i]
 	}
 	return call
 }

@@ -89,42 +89,49 @@ func (k *Kernel) general() *Kernel {
 	return &other
 }
 
-// writesOverlap reports whether a buffer that the code writes overlaps another.
-func (g *goLaunch) writesOverlap(buffers []Use) bool {
+// buffers yields each parameter that is not a value, with its place among uses.
+func (g *goLaunch) buffers(yield func(param, use int) bool) {
 	next := 0
 	for i := range g.code.Params {
-		if use := g.code.Params[i].Use; use != gokernel.Value {
-			u := buffers[next]
-			if next++; use != gokernel.In && (slices.ContainsFunc(buffers[:next-1], u.Overlaps) || slices.ContainsFunc(buffers[next:], u.Overlaps)) {
-				return true
-			}
+		if g.code.Params[i].Use == gokernel.Value {
+			continue
+		}
+		if !yield(i, next) {
+			return
+		}
+		next++
+	}
+}
+
+// writesOverlap reports whether a buffer that the code writes overlaps another.
+func (g *goLaunch) writesOverlap(uses []Use) bool {
+	for param, i := range g.buffers {
+		if u := uses[i]; g.code.Params[param].Use != gokernel.In && (slices.ContainsFunc(uses[:i], u.Overlaps) || slices.ContainsFunc(uses[i+1:], u.Overlaps)) {
+			return true
 		}
 	}
 	return false
 }
 
 // hasUsualSizes checks the rest of what gokernel.Kernel.General describes.
-func (g *goLaunch) hasUsualSizes(l *driver.Launch, buffers []Use) bool {
+func (g *goLaunch) hasUsualSizes(l *driver.Launch, uses []Use) bool {
 	largest := int64(max(g.width, g.height))
 	for axis := range l.Grid {
 		largest = max(largest, int64(l.Grid[axis])*int64(l.Block[axis]))
 	}
-	next := 0
-	for i := range g.code.Params {
-		p := &g.code.Params[i]
-		if p.Use == gokernel.Value {
-			for _, offset := range p.Counts {
-				if bits.UintSize < 64 || *(*uint)(unsafe.Add(g.values[i], offset)) > gokernel.MaxUsual {
-					return false
-				}
+	for i, value := range g.values {
+		for _, offset := range g.code.Params[i].Counts {
+			if bits.UintSize < 64 || *(*uint)(unsafe.Add(value, offset)) > gokernel.MaxUsual {
+				return false
 			}
-			continue
 		}
-		u := buffers[next]
-		if next++; p.Vectors && u.Addr()%gokernel.VectorAlign != 0 {
+	}
+	for param, i := range g.buffers {
+		p := &g.code.Params[param]
+		if p.Vectors && uses[i].Addr()%gokernel.VectorAlign != 0 {
 			return false
 		}
-		largest = max(largest, int64(u.bytes/p.Size))
+		largest = max(largest, int64(uses[i].bytes/p.Size))
 	}
 	return largest <= gokernel.MaxUsual
 }
