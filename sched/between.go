@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/braid/braid/graph"
 	"github.com/braid/braid/internal/core"
@@ -27,7 +28,10 @@ func (p *Pipeline[I, O]) RunBetween(ctx context.Context, g *graph.Graph) error {
 		return core.ContextError(ctx)
 	}
 	defer p.turns.Release(allTurns)
-	// The slots keep Close from cleaning up meanwhile. They are all free, unless an item has outlived the task that added it.
+	if err := p.awaitGuests(ctx); err != nil {
+		return err
+	}
+	// The slots, which are all free, keep Close from cleaning up meanwhile.
 	var taken []*Slot[I, O]
 	defer func() {
 		for _, slot := range taken {
@@ -65,17 +69,58 @@ func (p *Pipeline[I, O]) isBetween(ctx context.Context) bool {
 	return false
 }
 
-// takeTurn returns how many turns an item must give back. One that another item waits for goes ahead of a RunBetween that is
-// waiting, since that waits for the other.
-func (p *Pipeline[I, O]) takeTurn(ctx context.Context) (turns int64, err error) {
+// takeTurn lets an item in. One that another item waits for goes ahead of a RunBetween that is waiting, since that waits for the
+// other. It is then a guest, which has no turn.
+func (p *Pipeline[I, O]) takeTurn(ctx context.Context) (guest bool, err error) {
 	switch {
 	case p.turns.TryAcquire(1):
-	case len(p.enclosingRuns(ctx)) > 0:
-		return 0, nil
+	case p.addGuest(p.enclosingRuns(ctx)):
+		return true, nil
 	case p.isBetween(ctx):
-		return 0, ErrDeadlock
+		return false, ErrDeadlock
 	case p.turns.Acquire(ctx, 1) != nil:
-		return 0, core.ContextError(ctx)
+		return false, core.ContextError(ctx)
 	}
-	return 1, nil
+	return false, nil
+}
+
+// addGuest reports false if all the hosts have ended, since a RunBetween may then be past awaitGuests.
+func (p *Pipeline[I, O]) addGuest(hosts []*Run) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.ContainsFunc(hosts, func(r *Run) bool { return !r.Ready() }) {
+		return false
+	}
+	if p.guests++; p.guests == 1 {
+		p.guestsGone = make(chan struct{})
+	}
+	return true
+}
+
+func (p *Pipeline[I, O]) endTurn(guest bool) {
+	if !guest {
+		p.turns.Release(1)
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.guests--; p.guests == 0 {
+		close(p.guestsGone)
+	}
+}
+
+// awaitGuests waits for those that have outlived their hosts. They may need more slots, so the caller must not hold any.
+func (p *Pipeline[I, O]) awaitGuests(ctx context.Context) error {
+	p.mu.Lock()
+	guests, gone := p.guests, p.guestsGone
+	p.mu.Unlock()
+	if guests == 0 {
+		return nil
+	}
+	select {
+	case <-gone:
+		return nil
+	case <-ctx.Done():
+		return core.ContextError(ctx)
+	}
 }

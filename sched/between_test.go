@@ -95,6 +95,31 @@ func TestRunBetweenWaitsForEarlierItemsAndTheirsButNotForLaterOnes(t *testing.T)
 	})
 }
 
+func TestRunBetweenWaitsForAnItemThatOutlivesTheTaskThatAddedIt(t *testing.T) {
+	withCaller(t, func(t *testing.T, p *sched.Pipeline[action, int]) {
+		limited, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		var orphan gputest.Result
+		start, inner := time.Now(), func(ctx context.Context) error {
+			time.Sleep(10 * time.Second)
+			return doing(p, sleeping(time.Second))(ctx)
+		}
+		item := inBackground(func() error {
+			return doing(p, func(ctx context.Context) error {
+				time.Sleep(time.Second) // RunBetween is now waiting
+				orphan = inBackground(func() error { return doing(p, inner)(context.WithoutCancel(ctx)) })
+				time.Sleep(time.Second)
+				return nil
+			})(t.Context())
+		})
+		synctest.Wait()
+		require.NoError(t, p.RunBetween(limited, calling(sleeping(0))))
+		assert.Equal(t, 12*time.Second, time.Since(start))
+		require.NoError(t, gputest.Await(t, item))
+		require.NoError(t, gputest.Await(t, orphan))
+	})
+}
+
 func TestRunBetweenNeverHangs(t *testing.T) {
 	withCaller(t, func(t *testing.T, p *sched.Pipeline[action, int]) {
 		between := func(fn action) action {

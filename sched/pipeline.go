@@ -83,8 +83,10 @@ type Pipeline[I, O any] struct {
 	stopOnce  sync.Once
 	close     func() error
 
-	mu     sync.Mutex   // guards nested
-	nested map[*Run]int // runs of the slots, and how many of their tasks wait for a slot
+	mu         sync.Mutex    // guards the rest
+	nested     map[*Run]int  // runs of the slots, and how many of their tasks wait for a slot
+	guests     int           // see takeTurn
+	guestsGone chan struct{} // closed when that falls to zero
 }
 
 // NewPipeline calls build once for each of 1 to 65,536 slots. build allocates what the slot needs, and returns a
@@ -151,13 +153,13 @@ func (p *Pipeline[I, O]) Slots() int { return len(p.slots) }
 func (p *Pipeline[I, O]) Do(ctx context.Context, in I) (O, error) { return p.do(ctx, in, ctx.Done()) }
 
 func (p *Pipeline[I, O]) do(ctx context.Context, in I, giveUp <-chan struct{}) (out O, err error) {
-	turns, err := p.takeTurn(ctx)
+	guest, err := p.takeTurn(ctx)
 	if err != nil {
 		return out, err
 	}
 	slot, err := p.acquire(ctx)
 	if err != nil {
-		p.turns.Release(turns)
+		p.endTurn(guest)
 		return out, err
 	}
 	slot.In = in
@@ -171,14 +173,14 @@ func (p *Pipeline[I, O]) do(ctx context.Context, in I, giveUp <-chan struct{}) (
 	if !run.Ready() {
 		go func() {
 			<-run.Done()
-			p.release(slot, turns)
+			p.release(slot, guest)
 		}()
 		return out, cmp.Or(err, core.ContextError(ctx))
 	}
 	if run.Err() == nil {
 		out = slot.Out
 	}
-	p.release(slot, turns)
+	p.release(slot, guest)
 	return out, run.Err()
 }
 
@@ -245,11 +247,11 @@ func (p *Pipeline[I, O]) countNested(runs []*Run, change int) (waiting int) {
 	return len(p.nested)
 }
 
-func (p *Pipeline[I, O]) release(slot *Slot[I, O], turns int64) {
+func (p *Pipeline[I, O]) release(slot *Slot[I, O], guest bool) {
 	slot.In, slot.Out = slot.blank.In, slot.blank.Out
 	slot.run.Store(nil)
 	p.free <- slot
-	p.turns.Release(turns)
+	p.endTurn(guest)
 }
 
 // Close cancels the items in flight, waits for them, and calls the slots' cleanups. Those items, and later ones,
