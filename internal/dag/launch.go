@@ -215,6 +215,9 @@ func (s *Spec) Cover(over Range) error {
 	if err != nil {
 		return err
 	}
+	if l.dimsFor != nil {
+		return errors.New("the task follows a range already")
+	}
 	return s.follow(over, func(n, _ int) driver.Dims {
 		dims, block := l.dims, max(l.dims.Block[0], 1)
 		dims.Grid[0] = n/block + min(n%block, 1)

@@ -155,6 +155,7 @@ func TestMistakesInTasksThatVary(t *testing.T) {
 			"the pointer is nil":                        scaleTask(graph.N(1), 0, floats).Bind("by", (*float32)(nil)),
 			"pass graph.Var to Launch":                  graph.Launch(gputest.Add, gputest.One, int32(1), uint32(1), buffer).Bind("v", &by),
 			"Cover: the task is not a launch":           graph.Fill(buffer, 1).Cover(graph.N(1)),
+			"Cover: the task follows a range already":   markTask(graph.N2Var(&huge, &huge), 0, zeros[int32](m, 1)).Cover(graph.N(1)),
 			"only scratch memory can be given a length": incrementTask(graph.N(1), buffer).Size(buffer, graph.N(1)),
 			"not an argument that the task writes":      sumOfTask(graph.N(1), x, buffer).Size(x, graph.N(1)),
 			"is a buffer of float32":                    graph.Launch(incrementKernel, gpu.Indices(1), floats),
