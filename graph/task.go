@@ -208,6 +208,8 @@ func (t *Task) Replayable() *Task {
 // ReplayableAs is [Task.Replayable] for a [GPU] task that a [Late] task may return. It also promises that all tasks with this key
 // and the same Uses enqueue the same work, so the key must tell of everything else that the work depends on, such as shapes and
 // scalars. The graph is then replayed for the keys that recur. An empty key makes no such promise.
+//
+// To be replayed on a [Scratch], the task must declare the buffer that the Late task's function got from that, and not the Scratch.
 func (t *Task) ReplayableAs(key string) *Task {
 	return t.change("ReplayableAs", func(s *dag.Spec) { s.Replayable, s.ReplayKey = true, key })
 }

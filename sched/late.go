@@ -25,6 +25,7 @@ type choice struct {
 
 	form        replay.Form
 	uses        []core.Use // which keeps their addresses from being reused
+	keyed       []core.Use // the memory that is part of the form's Key
 	held        []*core.Allocation
 	freeable    int // bytes of scratch memory that can be freed behind it
 	stage       driver.Memory
@@ -87,8 +88,9 @@ func (t deviceTask) adopt(c *choice, spec *dag.Spec) (err error) {
 		}
 	}
 	if c.closure = spec.GPU; c.closure != nil {
-		if c.form.Unfit = spec.ReplayKey == "" || !d.Caps().Capture; !c.form.Unfit {
-			c.form.Key = keyOf(spec)
+		// A Scratch is other memory in each run, so it cannot be part of a key. The buffer that it has can.
+		if c.form.Unfit = spec.ReplayKey == "" || !d.Caps().Capture || slices.ContainsFunc(spec.Uses, core.Use.IsScratch); !c.form.Unfit {
+			c.form.Key, c.keyed = keyOf(spec), spec.Uses
 		}
 		return nil
 	}
@@ -202,7 +204,7 @@ func (t deviceTask) enqueueChoice() (wait func(), err error) {
 	case c.err != nil || c.empty() || c.transferred:
 		return nil, c.err
 	case c.closure != nil:
-		return nil, t.enqueueClosure(c.closure)
+		return nil, t.enqueueClosure(c.closure, c.keyed)
 	case c.work.Kind != driver.OpNone:
 		return nil, t.device.Core().Check(t.calls.Enqueue(t.stream.Handle(), &c.work))
 	default:

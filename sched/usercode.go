@@ -52,7 +52,7 @@ type deviceTask struct {
 func (t deviceTask) enqueue() (wait func(), err error) {
 	switch t.op.Kind {
 	case ir.DeviceFunc:
-		err = t.enqueueClosure(t.op.GPU)
+		err = t.enqueueClosure(t.op.GPU, nil)
 	case ir.DeviceLate:
 		wait, err = t.enqueueChoice()
 	case ir.DeviceControl:
@@ -67,10 +67,10 @@ func (t deviceTask) enqueue() (wait func(), err error) {
 }
 
 // enqueueClosure calls a closure. If this run is to capture it, it calls it a second time, with a stream that does so.
-func (t deviceTask) enqueueClosure(closure func(context.Context, *core.Stream) error) error {
+func (t deviceTask) enqueueClosure(closure func(context.Context, *core.Stream) error, keyed []core.Use) error {
 	err := t.callClosure(closure, t.stream.Stream)
 	if err == nil && t.variants.Capturing() && !t.run.stopped() {
-		t.variants.Capture(t.calls, t.id, func(private *core.Stream) error {
+		t.variants.Capture(t.calls, t.id, keyed, func(private *core.Stream) error {
 			err := t.callClosure(closure, private)
 			if t.run.stopped() {
 				return core.ErrCaptureLater // it may have left some of its work out
@@ -117,7 +117,8 @@ func (t deviceTask) callUser(stream *core.Stream, fn func(context.Context) error
 // taskContext returns the context for one call of the operation's function, and what to call when that has returned.
 func (t deviceTask) taskContext(stream *core.Stream) (_ context.Context, end func()) {
 	root, holder := t.run.root(), t.run.body.outerHolder()
-	if t.state.program.Scratch != nil && t.op.UsesScratch() {
+	// A closure with a key has declared no Scratch, and its replays could not ask for this run's.
+	if t.state.program.Scratch != nil && t.op.UsesScratch() && (t.op.Kind != ir.DeviceLate || t.choiceOf(t.id).form.Key == "") {
 		access := &scratchAccess{memory: &root.state.scratch, task: t.op.Spec, stream: stream}
 		return &taskScope{Context: root.context.tasks, holder: holder, scratch: access}, access.end
 	}

@@ -205,6 +205,43 @@ func TestAKeyedClosureThatCannotBeCapturedStillRuns(t *testing.T) {
 	})
 }
 
+func TestAKeyedClosureIsNeverReplayedOnAnotherRunsScratch(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x := graph.NewScratch[uint32](d)
+		given := func(b *gpu.Buffer[uint32]) *graph.Task {
+			return replayable(func(on *gpu.Stream) error { return addOn(on, b, 1) })
+		}
+		asking := func() *graph.Task {
+			return graph.GPU("asks", func(ctx context.Context, on *gpu.Stream) error {
+				b, err := x.Buffer(ctx)
+				if err != nil {
+					return err
+				}
+				return addOn(on, b, 1)
+			})
+		}
+		var in, out []uint32
+		build := func(choose func(*gpu.Buffer[uint32]) *graph.Task) *graph.Graph {
+			chooser := reading(x, func(b *gpu.Buffer[uint32]) *graph.Task { return choose(b).ReplayableAs("add") }).Uses(x)
+			return graph.New().Add(graph.UploadVar(x, &in), chooser, graph.DownloadVar(&out, x))
+		}
+		for name, choose := range map[string]func(*gpu.Buffer[uint32]) *graph.Task{
+			"it declares the buffer":  func(b *gpu.Buffer[uint32]) *graph.Task { return given(b).Uses(b) },
+			"it declares the Scratch": func(*gpu.Buffer[uint32]) *graph.Task { return asking().Uses(x) },
+			"it declares nothing":     given,
+		} {
+			g := build(choose)
+			for i := range uint32(20) {
+				in = count(1+int(i/10), i)
+				require.NoError(t, run(t, s, g), name)
+				require.Equal(t, count(len(in), i+1), out, name)
+				s.AwaitBuilds()
+			}
+		}
+		require.ErrorContains(t, run(t, s, build(func(*gpu.Buffer[uint32]) *graph.Task { return asking() })), "declares it with Uses")
+	})
+}
+
 func TestATraceCanKeepReplay(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		x := gputest.Zeros(t, d, 1)

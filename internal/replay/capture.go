@@ -12,6 +12,8 @@ import (
 // maxCaptureFailures is how often a closure is tried. Another thread can spoil a capture by chance.
 const maxCaptureFailures = 2
 
+var errScratchNotInKey = errors.New("it uses the buffer of a Scratch, which differs from run to run, and does not declare that buffer with Uses")
+
 // captures holds a segment's Replayable closures as captured work. One run makes them all, so that no closure is called outside a
 // run or at the same time as itself.
 //
@@ -34,8 +36,8 @@ func newCaptures(streams *privateStreams) *captures {
 	return &captures{streams: streams, ops: map[ir.OpID]core.Captured{}, failures: map[ir.OpID]error{}}
 }
 
-// add captures one closure. enqueue calls it with the stream that it is given.
-func (all *captures) add(c driver.Calls, p *ir.Program, s *ir.Segment, id ir.OpID, enqueue func(*core.Stream) error) {
+// add is Variants.Capture.
+func (all *captures) add(c driver.Calls, p *ir.Program, s *ir.Segment, id ir.OpID, keyed []core.Use, enqueue func(*core.Stream) error) {
 	node := s.Nodes[p.Plan.Places[id].Node]
 	if !slices.Contains(all.lanes, node.Lane) {
 		all.lanes = append(all.lanes, node.Lane)
@@ -44,6 +46,11 @@ func (all *captures) add(c driver.Calls, p *ir.Program, s *ir.Segment, id ir.OpI
 	stream, err := all.streams.stream(privateLane{slices.Index(all.lanes, node.Lane), node.Urgent})
 	if err == nil {
 		captured, err = stream.Capture(c, func() error { return enqueue(stream) })
+	}
+	if slices.ContainsFunc(captured.Memory, func(a *core.Allocation) bool {
+		return a.IsScratch() && !slices.ContainsFunc(keyed, func(u core.Use) bool { return u.Allocation() == a })
+	}) {
+		err = errors.Join(errScratchNotInKey, captured.Release(c))
 	}
 	if err != nil {
 		if !errors.Is(err, core.ErrCaptureLater) {

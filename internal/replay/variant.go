@@ -195,10 +195,10 @@ func hashOf(choices []Choice) uint64 {
 // Capturing reports whether this run is to pass its closures to Capture. vs may be nil.
 func (vs *Variants) Capturing() bool { return vs != nil && vs.run.captures != nil }
 
-// Capture captures a closure. enqueue calls it with the stream that it is given. A failure is no run's error, since the closure
-// has already succeeded on its ordinary stream.
-func (vs *Variants) Capture(c driver.Calls, id ir.OpID, enqueue func(*core.Stream) error) {
-	vs.run.captures.add(c, vs.builder.program, vs.segment, id, enqueue)
+// Capture captures a closure. keyed is the memory that is part of its Key, and enqueue calls it with the stream that it is given.
+// A failure is no run's error, since the closure has already succeeded on its ordinary stream.
+func (vs *Variants) Capture(c driver.Calls, id ir.OpID, keyed []core.Use, enqueue func(*core.Stream) error) {
+	vs.run.captures.add(c, vs.builder.program, vs.segment, id, keyed, enqueue)
 }
 
 // WorkEnded is called once nothing of the segment is on the device any more. vs may be nil.
