@@ -242,6 +242,31 @@ func TestAKeyedClosureIsNeverReplayedOnAnotherRunsScratch(t *testing.T) {
 	})
 }
 
+func TestCapturesThatFailByChanceDoNotAddUp(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x, v, calls, spoil := gputest.Zeros(t, d, 2), uint32(0), 0, false
+		to, callsInRun := x.Slice(0, 1), 0
+		g := graph.New().Add(keyed(to, &to, &v, &calls), replayable(func(on *gpu.Stream) error {
+			if callsInRun++; callsInRun == 2 && spoil {
+				spoil = false
+				return errBoom
+			}
+			return addOn(on, x.Slice(1, 2), 1)
+		}, x.Slice(1, 2)))
+		for v = range 4 { // each variant captures both closures
+			spoil = true
+			replays := 0
+			for range 8 {
+				callsInRun = 0
+				replays = replaysIn(t, s, g)
+				s.AwaitBuilds()
+			}
+			require.Equal(t, 1, replays, v)
+			require.Zero(t, callsInRun, v)
+		}
+	})
+}
+
 func TestATraceCanKeepReplay(t *testing.T) {
 	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
 		x := gputest.Zeros(t, d, 1)

@@ -9,7 +9,7 @@ import (
 	"github.com/braid/braid/internal/ir"
 )
 
-// maxCaptureFailures is how often a closure is tried. Another thread can spoil a capture by chance.
+// maxCaptureFailures is how often in a row a closure is tried. Another thread can spoil a capture by chance.
 const maxCaptureFailures = 2
 
 var errScratchNotInKey = errors.New("it uses the buffer of a Scratch, which differs from run to run, and does not declare that buffer with Uses")

@@ -260,6 +260,9 @@ func (vs *Variants) checkCapturesLocked(captured *captures, closures int) (compl
 			vs.retryAt = max(vs.retryAt, vs.runs+maxRemembered) // the next version has the closure set apart
 		}
 	}
+	for id := range captured.ops { // each variant captures anew, so failures by chance would else add up
+		delete(vs.builder.cache.learnt.captureFailures, vs.builder.program.Ops[id].Spec)
+	}
 	return len(captured.ops) == closures
 }
 
