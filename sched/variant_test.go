@@ -152,6 +152,39 @@ func TestAClosureThatLateChoosesIsReplayedByItsKeyAndItsMemory(t *testing.T) {
 	})
 }
 
+func TestAKeyedClosureDoesNotStandInForOneOfAnotherLengthOrForNothing(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x, n := gputest.Zeros(t, d, 2), 2
+		g := graph.New().Add(graph.Fill(x, 0), late(func() *graph.Task {
+			to := x.Slice(0, n)
+			if n == 0 {
+				return add(to, 1)
+			}
+			return replayable(func(on *gpu.Stream) error { return addOn(on, to, 1) }, to).ReplayableAs("add")
+		}, x))
+		runUntilReplayed(t, s, g)
+		for n = range 3 {
+			require.NoError(t, run(t, s, g))
+			require.Equal(t, []uint32{1, 1, 0, 0}[2-n:][:2], gputest.Read(t, x))
+		}
+	})
+}
+
+func TestKeyedClosuresOfOneLaneNeverShareItsWorkspaceAtOnce(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		w, out, g := newWorkspaces(), gputest.Zeros(t, d, 8), graph.New()
+		for i := range out.Len() {
+			mine := out.Slice(i, i+1)
+			g.Add(late(func() *graph.Task { return w.store(mine, uint32(i)).ReplayableAs("store") }, mine))
+		}
+		runUntilReplayed(t, s, g)
+		for range 20 {
+			require.Equal(t, 1, replaysIn(t, s, g))
+			require.Equal(t, count(8, 8), gputest.Read(t, out))
+		}
+	}, sched.Streams(2))
+}
+
 func TestASegmentKeepsItsLatestVariants(t *testing.T) {
 	p, backend := gputest.Sim(t)
 	s, x, v, calls := newScheduler(t, p), gputest.Zeros(t, p.Devices()[0], 1), uint32(0), 0

@@ -113,3 +113,35 @@ func TestShapesAndScalarsThatRecurAreReplayed(t *testing.T) {
 		})
 	})
 }
+
+func TestOperationsOnTheSameMemoryAreNotReplayedInEachOthersPlace(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x, y, first := gputest.Alloc[float32](t, d, 1, 2, 3, 4), gputest.Alloc[float32](t, d, 0, 0, 0, 0), []float32{5, 6, 7, 9}
+		a, c, pairs := cublas.NewMatrix(x, 2, 2), cublas.NewMatrix(y, 2, 2), cublas.NewBatch(x, 4, 1, 1)
+		operations := func() []*graph.Task {
+			return []*graph.Task{
+				cublas.Gemm(1, a, a, 1, c), cublas.Gemm(1, a, a, 2, c), cublas.Gemm(1, a.T(), a, 1, c), cublas.Gemm(1, a, a.T(), 1, c),
+				cublas.Gemm(1, a, a, 1, c.T()), cublas.Gemm(1, pairs, pairs, 1, cublas.NewBatch(y, 4, 1, 1)),
+				cublas.Syrk(1, a, 1, c.Lower()), cublas.Syrk(1, a, 1, c.Upper()), cublas.Syrk(1, a.T(), 1, c.Lower()),
+				cublas.Syrk(2, a, 1, c.Lower()), cublas.Syrk(1, a, 2, c.Lower()),
+				cublas.Trsm(cublas.Left, 1, a.Lower(), c), cublas.Trsm(cublas.Right, 1, a.Lower(), c), cublas.Trsm(cublas.Left, 2, a.Lower(), c),
+				cublas.Trsm(cublas.Left, 1, a.Upper(), c), cublas.Trsm(cublas.Left, 1, a.Lower().Unit(), c), cublas.Trsm(cublas.Left, 1, a.Lower().T(), c),
+			}
+		}
+		var want [][]float32
+		for _, task := range operations() {
+			require.NoError(t, s.Run(t.Context(), graph.New().Add(graph.Upload(y, first), task)))
+			want = append(want, gputest.Read(t, y))
+		}
+		now, choices := 0, operations()
+		g := graph.New().Add(graph.Upload(y, first), graph.Late("operation", func(context.Context) (*graph.Task, error) { return choices[now], nil }).Uses(gpu.In(x), y))
+		gputest.Eventually(t, "all operations are replayed", func() bool {
+			before := s.Stats().Replays
+			for now = range choices {
+				require.NoError(t, s.Run(t.Context(), g))
+				require.Equal(t, want[now], gputest.Read(t, y), now)
+			}
+			return s.Stats().Replays == before+int64(len(choices))
+		})
+	})
+}
