@@ -152,6 +152,39 @@ func TestAClosureThatLateChoosesIsReplayedByItsKeyAndItsMemory(t *testing.T) {
 	})
 }
 
+func TestAKeyedClosureDoesNotStandInForOneOfAnotherLengthOrForNothing(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x, n := gputest.Zeros(t, d, 2), 2
+		g := graph.New().Add(graph.Fill(x, 0), late(func() *graph.Task {
+			to := x.Slice(0, n)
+			if n == 0 {
+				return add(to, 1)
+			}
+			return replayable(func(on *gpu.Stream) error { return addOn(on, to, 1) }, to).ReplayableAs("add")
+		}, x))
+		runUntilReplayed(t, s, g)
+		for n = range 3 {
+			require.NoError(t, run(t, s, g))
+			require.Equal(t, []uint32{1, 1, 0, 0}[2-n:][:2], gputest.Read(t, x))
+		}
+	})
+}
+
+func TestKeyedClosuresOfOneLaneNeverShareItsWorkspaceAtOnce(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		w, out, g := newWorkspaces(), gputest.Zeros(t, d, 8), graph.New()
+		for i := range out.Len() {
+			mine := out.Slice(i, i+1)
+			g.Add(late(func() *graph.Task { return w.store(mine, uint32(i)).ReplayableAs("store") }, mine))
+		}
+		runUntilReplayed(t, s, g)
+		for range 20 {
+			require.Equal(t, 1, replaysIn(t, s, g))
+			require.Equal(t, count(8, 8), gputest.Read(t, out))
+		}
+	}, sched.Streams(2))
+}
+
 func TestASegmentKeepsItsLatestVariants(t *testing.T) {
 	p, backend := gputest.Sim(t)
 	s, x, v, calls := newScheduler(t, p), gputest.Zeros(t, p.Devices()[0], 1), uint32(0), 0
@@ -202,6 +235,68 @@ func TestAKeyedClosureThatCannotBeCapturedStillRuns(t *testing.T) {
 		}
 		assert.Equal(t, []uint32{20}, gputest.Read(t, x))
 		assert.Contains(t, must(s.Plan(g)).Segments()[0].Reason, "could not be captured")
+	})
+}
+
+func TestAKeyedClosureIsNeverReplayedOnAnotherRunsScratch(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x := graph.NewScratch[uint32](d)
+		given := func(b *gpu.Buffer[uint32]) *graph.Task {
+			return replayable(func(on *gpu.Stream) error { return addOn(on, b, 1) })
+		}
+		asking := func() *graph.Task {
+			return graph.GPU("asks", func(ctx context.Context, on *gpu.Stream) error {
+				b, err := x.Buffer(ctx)
+				if err != nil {
+					return err
+				}
+				return addOn(on, b, 1)
+			})
+		}
+		var in, out []uint32
+		build := func(choose func(*gpu.Buffer[uint32]) *graph.Task) *graph.Graph {
+			chooser := reading(x, func(b *gpu.Buffer[uint32]) *graph.Task { return choose(b).ReplayableAs("add") }).Uses(x)
+			return graph.New().Add(graph.UploadVar(x, &in), chooser, graph.DownloadVar(&out, x))
+		}
+		for name, choose := range map[string]func(*gpu.Buffer[uint32]) *graph.Task{
+			"it declares the buffer":  func(b *gpu.Buffer[uint32]) *graph.Task { return given(b).Uses(b) },
+			"it declares the Scratch": func(*gpu.Buffer[uint32]) *graph.Task { return asking().Uses(x) },
+			"it declares nothing":     given,
+		} {
+			g := build(choose)
+			for i := range uint32(20) {
+				in = count(1+int(i/10), i)
+				require.NoError(t, run(t, s, g), name)
+				require.Equal(t, count(len(in), i+1), out, name)
+				s.AwaitBuilds()
+			}
+		}
+		require.ErrorContains(t, run(t, s, build(func(*gpu.Buffer[uint32]) *graph.Task { return asking() })), "declares it with Uses")
+	})
+}
+
+func TestCapturesThatFailByChanceDoNotAddUp(t *testing.T) {
+	each(t, func(t *testing.T, s *sched.Scheduler, d *gpu.Device) {
+		x, v, calls, spoil := gputest.Zeros(t, d, 2), uint32(0), 0, false
+		to, callsInRun := x.Slice(0, 1), 0
+		g := graph.New().Add(keyed(to, &to, &v, &calls), replayable(func(on *gpu.Stream) error {
+			if callsInRun++; callsInRun == 2 && spoil {
+				spoil = false
+				return errBoom
+			}
+			return addOn(on, x.Slice(1, 2), 1)
+		}, x.Slice(1, 2)))
+		for v = range 4 { // each variant captures both closures
+			spoil = true
+			replays := 0
+			for range 8 {
+				callsInRun = 0
+				replays = replaysIn(t, s, g)
+				s.AwaitBuilds()
+			}
+			require.Equal(t, 1, replays, v)
+			require.Zero(t, callsInRun, v)
+		}
 	})
 }
 
