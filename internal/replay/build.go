@@ -81,7 +81,7 @@ func (b *builder) buildOnce() (_ *Version, err error) {
 	var chosen []*ir.Segment
 	for i := range b.program.Segments {
 		s := &b.program.Segments[i]
-		if v.segments[i].obstacle = b.learnt.segmentObstacle(b.program, s); !v.segments[i].obstacle.exists() && !(s.CallsUser && b.provisional) {
+		if v.segments[i].obstacle = b.learnt.segmentObstacle(b.program, s); !v.segments[i].obstacle.exists() && (!s.CallsUser || !b.provisional) {
 			chosen = append(chosen, s)
 		}
 	}
