@@ -17,7 +17,8 @@ import (
 //
 // A task reads the variables that it follows once the host tasks and downloads that it comes after have ended. Set them before
 // Submit or in such a task, and leave them alone until the task that follows them has ended. In a graph that [Graph.Add] orders,
-// a host task declares that it sets one with Uses(gpu.Out(graph.Var(&v))).
+// a host task declares that it sets one with Uses(gpu.Out(graph.Var(&v))). For a slice variable, that stands for its elements
+// too: declaring only gpu.Mem of the slice does not order a task against [UploadVar] or [DownloadVar].
 func Var[T any](v *T) gpu.Access { return core.VariableAt(reflect.ValueOf(v)) }
 
 // Len returns an argument for [Launch] that is the size of r in each run, as a T. If that is too large for a T, the task fails.

@@ -66,7 +66,7 @@ func NewContinuousBatcher[I, O any](step func(ctx context.Context, batch []*Sequ
 //
 // When ctx ends, the request leaves the queue at once, or its slot after the step that is in progress. End ctx if you stop
 // receiving its results.
-func (b *ContinuousBatcher[I, O]) Submit(ctx context.Context, in I) (*Results[O], error) {
+func (b *ContinuousBatcher[I, O]) Submit(ctx context.Context, in I) (*Response[O], error) {
 	if ctx == nil {
 		return nil, errors.New("the context is nil")
 	}
@@ -81,20 +81,20 @@ func (b *ContinuousBatcher[I, O]) Submit(ctx context.Context, in I) (*Results[O]
 	case b.queue.Len() >= b.config.MaxQueue:
 		return nil, ErrOverloaded
 	}
-	s := &Sequence[I, O]{In: in, results: newResults[O](ctx, b.ctx, b.config.MaxUnread, &b.running)}
+	s := &Sequence[I, O]{In: in, response: newResponse[O](ctx, b.ctx, b.config.MaxUnread, &b.running)}
 	if len(b.active) < b.config.Slots {
 		b.admitLocked(s)
 	} else {
 		s.place, s.unwatch = b.queue.PushBack(s), context.AfterFunc(ctx, func() { b.withdraw(s) })
 	}
-	return s.results, nil
+	return s.response, nil
 }
 
 func (b *ContinuousBatcher[I, O]) withdraw(s *Sequence[I, O]) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if s.place != nil {
-		b.unqueueLocked(s.place).results.end(core.ContextError(s.results.ctx))
+		b.unqueueLocked(s.place).response.end(core.ContextError(s.response.ctx))
 	}
 }
 
@@ -146,11 +146,11 @@ func (b *ContinuousBatcher[I, O]) nextBatch(batch []*Sequence[I, O]) []*Sequence
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.active = slices.DeleteFunc(b.active, func(s *Sequence[I, O]) bool {
-		err := cmp.Or(b.refusal, core.ContextError(s.results.ctx))
-		leaves := err != nil || s.results.finished.Load()
+		err := cmp.Or(b.refusal, core.ContextError(s.response.ctx))
+		leaves := err != nil || s.response.finished.Load()
 		if leaves {
 			b.free = append(b.free, s.slot)
-			s.results.end(err)
+			s.response.end(err)
 		}
 		return leaves
 	})
@@ -168,7 +168,7 @@ func (b *ContinuousBatcher[I, O]) Close() error {
 	b.mu.Lock()
 	b.refusal = errBatcherClosed
 	for b.queue.Len() > 0 {
-		b.unqueueLocked(b.queue.Front()).results.end(errBatcherClosed)
+		b.unqueueLocked(b.queue.Front()).response.end(errBatcherClosed)
 	}
 	b.mu.Unlock()
 	b.stop(errBatcherClosed)
@@ -182,7 +182,7 @@ type Sequence[I, O any] struct {
 	In I
 
 	slot, steps int
-	results     *Results[O]
+	response    *Response[O]
 	place       *list.Element // while it is queued
 	unwatch     func() bool   // likewise
 }
@@ -195,7 +195,7 @@ func (s *Sequence[I, O]) Slot() int { return s.slot }
 func (s *Sequence[I, O]) Steps() int { return s.steps }
 
 // Emit sends a result to the request's reader. It never waits. After Finish, it does nothing.
-func (s *Sequence[I, O]) Emit(out O) { s.results.emit(out) }
+func (s *Sequence[I, O]) Emit(out O) { s.response.emit(out) }
 
-// Finish makes this step the sequence's last. err, which may be nil, becomes that of its Results. Only the first call counts.
-func (s *Sequence[I, O]) Finish(err error) { s.results.finish(err) }
+// Finish makes this step the sequence's last. err, which may be nil, becomes that of its Response. Only the first call counts.
+func (s *Sequence[I, O]) Finish(err error) { s.response.finish(err) }

@@ -57,13 +57,13 @@ func (s *stepper) step(ctx context.Context, batch []*sequence) error {
 	return ctx.Err()
 }
 
-func (s *stepper) ask(ctx context.Context, n int) *sched.Results[int] {
+func (s *stepper) ask(ctx context.Context, n int) *sched.Response[int] {
 	defer synctest.Wait()
 	return must(s.Submit(ctx, n))
 }
 
 // expect receives all results, which must be so many.
-func (s *stepper) expect(r *sched.Results[int], n int, err error) {
+func (s *stepper) expect(r *sched.Response[int], n int, err error) {
 	s.t.Helper()
 	got := 0
 	for v := range r.C() {
@@ -85,7 +85,7 @@ func TestRequestsJoinAndLeaveBetweenSteps(t *testing.T) {
 		s.expect(dropped, 0, context.Canceled)
 		assert.Zero(t, time.Since(start))
 		last := s.ask(t.Context(), 3)
-		for r, n := range map[*sched.Results[int]]int{long: 5, short: 1, queued: 2, last: 3} {
+		for r, n := range map[*sched.Response[int]]int{long: 5, short: 1, queued: 2, last: 3} {
 			s.expect(r, n, nil)
 		}
 		assert.Equal(t, []string{"5@0", "5@0 1@1", "5@0 2@1", "5@0 2@1", "5@0 3@1", "3@1", "3@1"}, s.steps)

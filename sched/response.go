@@ -13,11 +13,11 @@ import (
 // ErrSlowReader ends a request of a [ContinuousBatcher] that has more than MaxUnread results waiting to be received.
 var ErrSlowReader = errors.New("the request's reader has fallen too far behind: receive its results sooner, or raise MaxUnread")
 
-// resultsRoom is the most results that the channel holds. More wait in a list, which takes memory only when it is needed.
-const resultsRoom = 32
+// responseRoom is the most results that the channel holds. More wait in a list, which takes memory only when it is needed.
+const responseRoom = 32
 
-// Results is what one request of a [ContinuousBatcher] yields.
-type Results[O any] struct {
+// Response is what one request of a [ContinuousBatcher] yields.
+type Response[O any] struct {
 	c            chan O
 	ctx, batcher context.Context
 	maxOverflow  int
@@ -30,23 +30,23 @@ type Results[O any] struct {
 	err      error
 }
 
-func newResults[O any](ctx, batcher context.Context, maxUnread int, goroutines *sync.WaitGroup) *Results[O] {
-	room := min(maxUnread, resultsRoom)
-	return &Results[O]{c: make(chan O, room), ctx: ctx, batcher: batcher, maxOverflow: maxUnread - room, goroutines: goroutines}
+func newResponse[O any](ctx, batcher context.Context, maxUnread int, goroutines *sync.WaitGroup) *Response[O] {
+	room := min(maxUnread, responseRoom)
+	return &Response[O]{c: make(chan O, room), ctx: ctx, batcher: batcher, maxOverflow: maxUnread - room, goroutines: goroutines}
 }
 
 // C returns the channel of the results, in order, for range or select. It is closed behind the last, once the request is in no
 // step any more. If the request's context ends, the last results may be left out.
-func (r *Results[O]) C() <-chan O { return r.c }
+func (r *Response[O]) C() <-chan O { return r.c }
 
 // Err returns why the request has ended, or nil if it has finished without an error. Call it once the channel is closed.
-func (r *Results[O]) Err() error {
+func (r *Response[O]) Err() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.err
 }
 
-func (r *Results[O]) emit(out O) {
+func (r *Response[O]) emit(out O) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.finished.Load() {
@@ -69,7 +69,7 @@ func (r *Results[O]) emit(out O) {
 }
 
 // forward sends the overflow, of which next is the first.
-func (r *Results[O]) forward(next O) {
+func (r *Response[O]) forward(next O) {
 	for more := true; more; {
 		var err error
 		select {
@@ -84,7 +84,7 @@ func (r *Results[O]) forward(next O) {
 }
 
 // advance drops the first of the overflow, or after an error all of it.
-func (r *Results[O]) advance(err error) (next O, more bool) {
+func (r *Response[O]) advance(err error) (next O, more bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
@@ -99,20 +99,20 @@ func (r *Results[O]) advance(err error) (next O, more bool) {
 	return next, false
 }
 
-func (r *Results[O]) finish(err error) {
+func (r *Response[O]) finish(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.finishLocked(err)
 }
 
-func (r *Results[O]) finishLocked(err error) {
+func (r *Response[O]) finishLocked(err error) {
 	if !r.finished.Swap(true) {
 		r.err = err
 	}
 }
 
 // end is called once, when the request has left the batcher.
-func (r *Results[O]) end(err error) {
+func (r *Response[O]) end(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.finishLocked(err)

@@ -92,7 +92,7 @@ func (t *timing) finish(took time.Duration) {
 		if segment := t.replayOf(ir.TaskID(task)); segment != plan.None {
 			if first, known := replays[segment]; known {
 				latest[n] = later(before, first)
-				run.Tasks[first].Replayed++
+				run.Tasks[first].ReplayedTasks++
 				continue
 			}
 			replays[segment] = len(run.Tasks)
@@ -135,7 +135,7 @@ func (t *timing) span(task ir.TaskID) (_ Span, ran bool) {
 		span.Device, span.Stream = int(op.DeviceID), m.stream
 	}
 	if segment != plan.None {
-		span.Replayed = 1
+		span.ReplayedTasks = 1
 	} else if op.IsFused() {
 		span.Fused = op.Name
 	}

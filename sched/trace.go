@@ -67,8 +67,8 @@ type Span struct {
 	// Fused names the launch that the task has shared with others, as in "scale + add", and is else empty. The times are then
 	// those of the whole launch.
 	Fused string
-	// Replayed is zero, unless the span is that of a replay. It is then the number of tasks in that, and Task is the first of them.
-	Replayed int
+	// ReplayedTasks is zero, unless the span is that of a replay. It is then the number of tasks in that, and Task is the first of them.
+	ReplayedTasks int
 }
 
 // Runs returns the runs that have ended, in that order.

@@ -101,8 +101,8 @@ func slicesByTrack(runs []RunTrace) map[track][]slice {
 		for j, s := range run.Tasks {
 			_, critical := slices.BinarySearch(run.CriticalPath, j)
 			event := traceEvent{Name: s.Task, Category: "task", Args: traceArgs{Run: i + 1, Wait: micros(s.Wait), Critical: critical, Fused: s.Fused}}
-			if s.Replayed > 0 {
-				event.Name, event.Category = fmt.Sprintf("replay of %d tasks, from %s", s.Replayed, s.Task), "replay"
+			if s.ReplayedTasks > 0 {
+				event.Name, event.Category = fmt.Sprintf("replay of %d tasks, from %s", s.ReplayedTasks, s.Task), "replay"
 			}
 			on := track{s.Device, s.Stream}
 			tracks[on] = append(tracks[on], slice{max(at+s.Start, 0), max(at+s.End, 0), event})

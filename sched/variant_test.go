@@ -312,7 +312,7 @@ func TestATraceCanKeepReplay(t *testing.T) {
 		run := trace.Runs()[0]
 		var got []string
 		for _, span := range run.Tasks {
-			got = append(got, fmt.Sprint(span.Task, " ", span.Replayed))
+			got = append(got, fmt.Sprint(span.Task, " ", span.ReplayedTasks))
 		}
 		require.Equal(t, []string{"first 3", "host 0", "fill 0"}, got)
 		assert.Equal(t, []int{0, 1, 2}, run.CriticalPath)

@@ -89,9 +89,9 @@ func compareWithLoop(b *testing.B, d *decoder, requests int) time.Duration {
 	defer batcher.Close()
 	submit := func() (all []<-chan int32) {
 		for range requests {
-			results, err := batcher.Submit(b.Context(), job{row: row{token: boundary}, steps: measured.sequence, end: -1})
+			response, err := batcher.Submit(b.Context(), job{row: row{token: boundary}, steps: measured.sequence, end: -1})
 			require.NoError(b, err)
-			all = append(all, results.C())
+			all = append(all, response.C())
 		}
 		return all
 	}

@@ -77,14 +77,14 @@ func newBatcher(ctx context.Context, d *decoder, queue int) *sched.ContinuousBat
 }
 
 // writeText writes each token as it comes, and then a newline.
-func writeText(out io.Writer, words *tokenizer, results *sched.Results[int32]) error {
+func writeText(out io.Writer, words *tokenizer, response *sched.Response[int32]) error {
 	previous := int32(boundary)
-	for token := range results.C() {
+	for token := range response.C() {
 		if _, err := io.WriteString(out, words.decode(previous, token)); err != nil {
 			return err
 		}
 		previous = token
 	}
 	_, err := io.WriteString(out, "\n")
-	return cmp.Or(results.Err(), err)
+	return cmp.Or(response.Err(), err)
 }

@@ -136,11 +136,11 @@ func runModel(ctx context.Context, backend gpu.Backend, o options, model checkpo
 	batcher := newBatcher(ctx, d, o.queue)
 	defer batcher.Close()
 	if !o.serve {
-		results, err := batcher.Submit(ctx, first)
+		response, err := batcher.Submit(ctx, first)
 		if err != nil {
 			return err
 		}
-		return writeText(out, words, results)
+		return writeText(out, words, response)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.addr)
 	if err != nil {

@@ -39,7 +39,7 @@ func (s *service) generate(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	results, err := s.batcher.Submit(ctx, j)
+	response, err := s.batcher.Submit(ctx, j)
 	if err != nil {
 		if errors.Is(err, sched.ErrOverloaded) {
 			w.Header().Set("Retry-After", "1")
@@ -49,7 +49,7 @@ func (s *service) generate(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if err := writeText(flushing{w}, s.words, results); err != nil {
+	if err := writeText(flushing{w}, s.words, response); err != nil {
 		if ctx.Err() == nil {
 			log.Print("a text was cut short: ", err)
 		}
