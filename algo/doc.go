@@ -1,19 +1,23 @@
-// Package algo has parallel algorithms on buffers: reductions, scans, sorting, selection, histograms and random numbers.
+// Package algo has common algorithms that are already written for the GPU: sums, running totals (scans), sorting, selection,
+// histograms and random numbers.
 //
-// Each function returns a step to add to a graph, where it is ordered by the buffers that it reads and writes:
+// Each function returns a step to add to a graph, which orders it by the buffers that it reads and writes:
 //
 //	g := graph.New().Add(graph.Upload(x, xs), algo.Sort(x), graph.Download(xs, x))
 //
-// The buffers may be views at any offset, and may have any length. An output may overlap no other argument, unless the function
+// A buffer may have any length, and may be any Slice of another. An output may overlap no other argument, unless the function
 // says so. A bad argument makes a graph that fails before anything runs.
 //
-// Any buffer may instead be a graph.Scratch, whose length each run chooses. An output of that kind gets the length that the inputs
-// call for, except for the values of TopK and the dst of Uniform and Normal, which must have theirs already. Lengths are then checked,
-// and temporary memory is allocated, in each run.
+// A function allocates its temporary memory when you call it, and that is freed when the graph is garbage collected. Runs
+// allocate nothing, so build a graph once and run it often.
 //
-// Otherwise a function allocates its temporary memory when it is called, that memory goes when the graph is collected, and runs
-// allocate nothing. Runs are replayed in both cases. The same input gives the same bits on every run and every back end, but for the payloads of the
-// NaNs that arithmetic makes.
+// Any buffer may instead be a graph.Scratch, whose length each run chooses. Lengths are then checked, and temporary memory is
+// allocated, in each run. An output of that kind gets the length that the inputs call for. The exceptions are the values of
+// [TopK] and [TopKRows], and the dst of [Uniform] and [Normal], which must have a length already. Graphs are replayed with either
+// kind of memory.
+//
+// The same input gives the same bits on every run, on a GPU and on the simulator. Only the spare bits of a NaN that arithmetic
+// makes may differ.
 package algo
 
 //go:generate go tool braidc

@@ -1,13 +1,21 @@
-// Package cluster runs one sched.Pipeline on many machines, through NATS JetStream.
+// Package cluster spreads the items of a sched.Pipeline over many machines, through the message queue NATS JetStream.
 //
-// Each worker calls [Serve] with its pipeline and a name. A [Client] for that name has the pipeline's Do and Map.
-// Both use the caller's NATS connection, with its credentials and TLS, and leave it open. Whichever comes first
-// creates the name's streams.
+// Each worker calls [Serve] with its pipeline and a name. A [Client] for that name has the pipeline's Do and Map, and sends each
+// item to a worker as a job:
 //
-// A job runs at least once, so its side effects must bear repeating. Its caller gets exactly one result. A task's
-// failure is a result too: it arrives as a *sched.TaskError, with the task's name, the cause's text and a panic's
-// stack. The cause still matches gpu.ErrOutOfMemory, gpu.ErrClosed, context.Canceled, context.DeadlineExceeded,
-// the errors of sched and those of this package, but not the program's own.
+//	err := cluster.Serve(ctx, nc, "embed", pipeline) // on each machine with a GPU
+//
+//	client, err := cluster.NewClient[string, []float32](ctx, nc, "embed") // anywhere else
+//	...
+//	vector, err := client.Do(ctx, "some text")
+//
+// Both use your NATS connection nc, with its credentials and TLS, and leave it open. Whichever comes first creates the name's
+// JetStream streams.
+//
+// A job runs at least once, and may run again, so its side effects must be safe to repeat. Its caller gets exactly one result. A
+// task's failure is a result too: it arrives as a *sched.TaskError, with the task's name, the cause's text and a panic's stack.
+// errors.Is still finds gpu.ErrOutOfMemory, gpu.ErrClosed, context.Canceled, context.DeadlineExceeded, the errors of sched and
+// those of this package in it, but not the program's own. The manual's page docs/cluster.md has more.
 package cluster
 
 import (

@@ -1,10 +1,21 @@
-// Package event has the points in time that programs wait for and measure between: a device's [Event], the
-// host's [Host], a [Future] to select on, and [Stamp] and [Timer].
+// Package event waits for GPU work and times it.
 //
-// Graphs need none of them but Future. Code on raw streams needs an event at three moments: before it uses,
-// on another stream, device memory that was allocated on a stream (as cudaMallocAsync does, and gpu.Alloc does
-// not); before it reads device data that was copied or computed on another stream; and before the host reads
-// memory that a device wrote.
+// A [Future] is the result of work that has yet to end, with a channel to select on. Programs that use graphs need only that,
+// [WaitAll] and [WaitAny].
+//
+// The rest is for code that enqueues work on a gpu.Stream itself. An [Event] is a marker in a stream, which the host or another
+// stream can wait for:
+//
+//	filled, err := event.Record(producer) // behind the work so far on the stream producer
+//	...
+//	err = filled.StreamWait(consumer) // later work on the stream consumer waits for that
+//
+// Such code needs an event:
+//   - before one stream reads what another has copied or computed;
+//   - before the host reads memory that a device wrote;
+//   - before one stream uses memory that was allocated on another, as by cudaMallocAsync. Memory from gpu.Alloc needs none.
+//
+// A [Host] is an event for work on the CPU. A [Timer] or two of [Stamp] measure how long work takes on the device.
 package event
 
 import (

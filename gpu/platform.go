@@ -1,8 +1,20 @@
-// Package gpu gives Go programs GPUs: devices, memory, kernels and streams, on CUDA or on a simulator.
+// Package gpu finds a machine's GPUs, called devices, and allocates memory on them. It runs on CUDA, NVIDIA's interface to its
+// GPUs, or on a simulator where there is no GPU.
 //
-// Most programs open a [Platform], allocate [Buffer]s, describe [Kernel]s, and leave streams to the packages
-// graph and sched. Any goroutine may call anything, without locking its thread, and a thread's current CUDA
-// context is left as it was found.
+//	platform, err := gpu.Open(gpu.Auto())
+//	...
+//	defer platform.Close()
+//	x, err := gpu.Alloc[float32](platform.Devices()[0], 1024)
+//
+// A [Platform] owns its devices and everything that is made on them. A device cannot read Go's memory, so its data lives in a
+// [Buffer]. A [Kernel] is a function that a device calls many times at once; package kernel shows how to write one in Go. A
+// [Stream] is a queue of work that a device runs in order. Most programs need no streams of their own: they describe their work
+// with package graph, and run it with package sched.
+//
+// Any goroutine may call anything, without locking its thread. For programs that also call CUDA themselves, each call leaves
+// the thread's current CUDA context as it found it.
+//
+// The manual's page docs/devices.md has more, and docs/glossary.md defines the terms.
 package gpu
 
 import (

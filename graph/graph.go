@@ -1,11 +1,21 @@
-// Package graph describes work: tasks for GPUs and for the host, and the order between them. It calls no
-// device; package sched runs what it describes.
+// Package graph describes work as tasks and the order between them. A task is work for a GPU, such as a kernel or a copy, or a
+// Go function for the host, the CPU. Building a graph runs nothing: package sched runs it, as often as you like.
 //
-// Order comes from [Graph.Then], from After, and from the memory that tasks declare. Building returns no
-// errors: the first mistake fails every run of the graph, before anything has started.
+//	g := graph.New().Add(
+//		graph.Upload(x, xs),          // copies the Go slice xs to the buffer x, on the GPU
+//		squareTask(graph.Over(x), x), // runs a Go kernel for each element; see package kernel
+//		graph.Download(xs, x),
+//	)
+//	err := scheduler.Run(ctx, g)
 //
-// The first Submit freezes a graph and its tasks, and changing them afterwards panics. A graph has at most
-// 16,777,216 tasks and sub-graphs.
+// [Graph.Add] works the order out from the memory that tasks use: a task waits for an earlier one if both use the same memory
+// and one of them writes it. [Graph.Then] and [Task.After] state an order outright.
+//
+// Building returns no errors. The first mistake fails every run of the graph, before any task has started, and [Graph.Check]
+// reports it sooner.
+//
+// The first Submit freezes a graph and its tasks, and changing them afterwards panics. A graph has at most 16,777,216 tasks and
+// sub-graphs. The manual's page docs/graphs.md has more.
 package graph
 
 import (

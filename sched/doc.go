@@ -1,7 +1,18 @@
-// Package sched runs graphs on a platform's devices.
+// Package sched runs the graphs that package graph describes, on a platform's GPUs, and reports their end on channels.
 //
-// A [Scheduler] lays GPU tasks on a pool of streams for each device, with events as the edges, and runs host
-// tasks on goroutines. A graph that keeps being run is replayed as CUDA Graphs, with no change to its code.
+//	s, err := sched.New(platform)
+//	...
+//	run := s.Submit(ctx, g) // does not wait
+//	<-run.Done()
+//	err = run.Err()
+//
+// A [Scheduler] starts each task once the tasks that it waits for have ended. Host tasks run on goroutines, and GPU tasks that do
+// not depend on each other can overlap. A graph that keeps being run is replayed: its GPU tasks are recorded as CUDA Graphs,
+// which the driver starts much faster. That needs no change to your code.
+//
+// The runs of one graph go one after another. To serve many requests at once, use a [Pipeline], which has several copies of a
+// graph, and a [Batcher] or a [ContinuousBatcher], which gather small requests into large ones. The manual's pages docs/graphs.md
+// and docs/pipelines.md have more.
 package sched
 
 // docs/design.md has the glossary, the life of a run and the order of locks. In this package, a run passes through these

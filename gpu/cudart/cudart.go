@@ -1,10 +1,15 @@
-// Package cudart is Braid's CUDA back end.
+// Package cudart runs Braid on real GPUs, through CUDA, NVIDIA's interface to them. Unlike gpu.Auto, it never falls back to the
+// simulator, so servers should use it:
 //
-// It loads the NVIDIA driver (libcuda.so.1, CUDA 12.0 or later) when a platform is opened, so building
-// needs neither cgo nor a toolkit. It works in each device's primary context: its streams, events and
-// pointers are the CUDA runtime's own. NVRTC is loaded only to compile a kernel's Source.
+//	platform, err := gpu.Open(cudart.New()) // gpu.ErrNoGPU if there is no driver or no GPU
 //
-// CUDA is built for Linux on amd64 and arm64. Elsewhere, and with the build tag nocuda, opening it fails.
+// It loads the NVIDIA driver (libcuda.so.1, for CUDA 12.0 or later) when a platform is opened, so building needs neither cgo nor
+// NVIDIA's toolkit. It loads NVRTC, the toolkit's compiler library, only for a kernel that is given as CUDA C++ Source.
+//
+// It works in each device's primary context, which the CUDA runtime API uses too. So its streams, events and pointers can be
+// passed to other CUDA code: see the manual's page docs/interop.md.
+//
+// CUDA support is built for Linux on amd64 and arm64. Elsewhere, and with the build tag nocuda, opening it fails.
 package cudart
 
 import "github.com/braid/braid/internal/driver"

@@ -1,9 +1,14 @@
-// Package sim is Braid's simulated back end: pure Go, for tests and for machines without a GPU.
+// Package sim simulates GPUs in pure Go, for tests and for machines that have none.
 //
-// It keeps CUDA's rules and no more. Streams run asynchronously and overtake each other as a seed
-// dictates, memory holds garbage when it is allocated and after it is freed, and calls that CUDA refuses
-// fail with CUDA's errors. A launch calls the kernel's Sim function once, on a goroutine of its own; if
-// that panics, the device faults. A kernel that has no Sim is interpreted instead: see [Interpret].
+//	platform, err := gpu.Open(sim.New(sim.Devices(2)))
+//
+// The simulator promises only what CUDA promises, so that mistakes show. Work on different streams runs in an order that a [Seed]
+// chooses. Memory holds garbage when it is allocated and after it is freed. Calls that CUDA refuses fail with CUDA's errors, and
+// [Intercept] can fail any other.
+//
+// For a kernel that is written in Go, the simulator calls that function. For any other, it calls the gpu.Kernel's Sim function
+// once for each launch, on a goroutine of its own. If a Sim panics, the device faults, and stays unusable. A kernel that has no Sim
+// has its real code interpreted instead: see [Interpret]. The manual's page docs/testing.md has more.
 package sim
 
 import (

@@ -1,4 +1,10 @@
-// Package simtest checks that a kernel's Go function and its real code give the same results.
+// Package simtest checks that the Go function which the simulator calls for a kernel gives the same results as the code that a GPU
+// runs. It needs no GPU, since it interprets that code.
+//
+//	err := simtest.Compare(t.Context(), roots, gpu.Cover(len(x)),
+//		int32(len(x)), simtest.In(x), simtest.Out[float32](len(x)))
+//
+// The error describes the first element that differs.
 package simtest
 
 import (
