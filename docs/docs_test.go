@@ -2,6 +2,7 @@
 package docs_test
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,11 +16,23 @@ import (
 
 var (
 	goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")
-	link    = regexp.MustCompile(`\]\(([^)#:]+)(?:#[^)]*)?\)`)
+	link    = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	symbol  = regexp.MustCompile(`[^\w -]`)
 	test    = regexp.MustCompile(`\b(?:Test|Fuzz|Benchmark|Example)[A-Z_]\w+`)
 )
 
 func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
+
+// anchors returns those that GitHub makes of a page's headings.
+func anchors(t *testing.T, page string) (all []string) {
+	text, err := os.ReadFile(page)
+	require.NoError(t, err)
+	for _, m := range heading.FindAllStringSubmatch(string(text), -1) {
+		all = append(all, strings.ReplaceAll(strings.ToLower(symbol.ReplaceAllString(m[1], "")), " ", "-"))
+	}
+	return all
+}
 
 func TestThePagesQuoteCodeThatCompilesAndNameWhatExists(t *testing.T) {
 	var source strings.Builder
@@ -49,8 +62,10 @@ func TestThePagesQuoteCodeThatCompilesAndNameWhatExists(t *testing.T) {
 			assert.True(t, strings.Contains(source.String(), squeeze(m[1])), "%s has code that is in no Go file:\n%s", page, m[1])
 		}
 		for _, m := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(string(text), ""), -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(page), m[1]))
-			assert.NoError(t, err, page)
+			target := filepath.Join(filepath.Dir(page), cmp.Or(m[1], filepath.Base(page)))
+			if _, err := os.Stat(target); assert.NoError(t, err, page) && m[2] != "" {
+				assert.Contains(t, anchors(t, target), m[2], "%s links to %s", page, target)
+			}
 		}
 		for _, name := range test.FindAllString(string(text), -1) {
 			assert.True(t, strings.Contains(source.String(), "func "+name+"("), "%s names %s", page, name)

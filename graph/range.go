@@ -15,7 +15,8 @@ type Range dag.Range
 // Range2 is the points for which a Go kernel that takes a kernel.Index2 is called. The zero Range2 has none.
 type Range2 dag.Range
 
-// N returns the indices 0 to n-1. With none, a reduction still stores its identity. A negative n is a mistake.
+// N returns the indices 0 to n-1. With none, a reduction still stores a result, such as zero for a sum.
+// A negative n is a mistake.
 func N(n int) Range { return Range(dag.NewRange(n, 1)) }
 
 // N2 returns the points with an X from 0 to width-1, and a Y from 0 to height-1.

@@ -31,9 +31,8 @@ func Host(name string, fn func(context.Context) error) *Task {
 // GPU returns a task that enqueues anything on a stream: a library's calls, or the user's own cgo. The task
 // ends when that work does. Declare the buffers that the work touches with Uses.
 //
-// fn runs on every run, after the task's host ancestors, on a locked thread with the device current. Its GPU
-// ancestors may still be running, so fn must not read their results, and it should not wait. It must not keep
-// the stream.
+// fn is called in every run, once the host tasks before it have ended, on a locked thread with the device current. The GPU tasks
+// before it may still be running, so fn must not read their results, and it should not wait. It must not keep the stream.
 func GPU(name string, fn func(context.Context, *gpu.Stream) error) *Task {
 	spec := dag.Spec{Name: name, GPU: func(ctx context.Context, s *core.Stream) error { return fn(ctx, (*gpu.Stream)(s)) }}
 	if fn == nil {
@@ -47,9 +46,9 @@ func GPU(name string, fn func(context.Context, *gpu.Stream) error) *Task {
 // touch. Go slices need not be declared, but only declared ones order tasks. A transfer of more than 1 MiB of Go's
 // memory, and until the graph is replayed a download to an undeclared slice, delays the enqueueing of other tasks.
 //
-// fn runs when a [GPU] task's function would. It may read what host ancestors wrote, and slices that the task
-// declares, but must neither read nor wait for other results of GPU ancestors. The graph is still replayed, for the kinds of
-// work that recur. A GPU task counts only if it is [Task.ReplayableAs], as those of package cublas are.
+// fn is called when a [GPU] task's function would be. It may read what the host tasks before it wrote, and slices that the task
+// declares, but must neither read nor wait for other results of GPU tasks. The graph is still replayed, for the kinds of work
+// that recur. A GPU task counts only if it is [Task.ReplayableAs], as those of package cublas are.
 //
 // Lengths and scalars can vary with no function: see [Scratch], [Var] and [Task.Bind].
 func Late(name string, fn func(context.Context) (*Task, error)) *Task {
@@ -181,8 +180,8 @@ func (t *Task) Name() string {
 	return (*dag.Task)(t).Name()
 }
 
-// Watch makes the task's future resolve as soon as the task is complete, at the cost of an event. Otherwise
-// it may resolve as late as the run's.
+// Watch makes the task's future resolve as soon as the task is complete. Otherwise it may resolve as late as the run's, since
+// watching for the end of a GPU task takes a little time, and keeps it from being fused with later ones.
 func (t *Task) Watch() *Task { return t.change("Watch", func(s *dag.Spec) { s.Watched = true }) }
 
 // Limit makes the task hold one of l's permits while it runs: for a GPU task, until its work has ended. A task may
@@ -200,7 +199,7 @@ func (t *Task) Priority(priority int) *Task {
 // Replayable promises that a [GPU] task's function enqueues the same work every time, and does nothing else that
 // matters. In one run it is then called a second time, with a private stream that captures the work, and once the
 // graph is replayed it is not called at all. A function that cannot be captured, such as one that waits, records an
-// event or transfers Go memory, stays on streams. Other tasks need no such promise.
+// event or transfers Go memory, is called in every run instead. Other tasks need no such promise.
 func (t *Task) Replayable() *Task {
 	return t.change("Replayable", func(s *dag.Spec) { s.Replayable = true })
 }

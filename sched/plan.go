@@ -9,8 +9,9 @@ import (
 	"github.com/braid/braid/internal/replay"
 )
 
-// Plan is how a scheduler runs a graph. Its GPU tasks lie in segments, each of which is enqueued in one go, and within
-// those on lanes, each of which gets a stream. A dashed edge is an event that a stream waits for, or that is polled.
+// Plan is how a scheduler runs a graph. Its GPU tasks are grouped into segments, each of which is launched in one go. Its pictures
+// divide a segment further into lanes: chains of tasks that share a stream. A dashed edge is an event, which a stream or the host
+// waits for.
 type Plan struct {
 	picture  picture.Picture
 	segments []Segment

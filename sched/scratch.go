@@ -124,7 +124,7 @@ func (s *scratchAccess) Current(key *core.ScratchKey) (*core.Allocation, error) 
 	if a := s.memory.get(key); a != nil {
 		return a, nil
 	}
-	return nil, errors.New("no earlier task of this run has called Alloc for the scratch memory, or given it a length by a transfer or by Task.Size")
+	return nil, errors.New("no earlier task of this run has given the scratch memory a length, or has called Alloc for it: use Task.Size on the first task that writes it")
 }
 
 // freeableScratch returns the scratch memory that nothing needs once the operation's work has ended. With take, it is the

@@ -47,7 +47,8 @@ func (s *Scheduler) Run(ctx context.Context, g *graph.Graph, opts ...RunOption) 
 // its CUDA Graphs. It runs no task. It waits for the earlier runs of g, and returns at once if ctx ends.
 //
 // Loading and building can wait for running kernels, and hold up other launches meanwhile, so call Prepare before the
-// device is busy. If a long kernel is running, Prepare gives it up to five seconds to end before it builds a large graph.
+// device is busy. If a long kernel is running, Prepare gives it up to five seconds to end before it builds a graph of 256 tasks
+// or more.
 //
 // Work with Late tasks or Replayable closures cannot be built without calling them, so it is built after the next run
 // or two.

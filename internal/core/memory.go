@@ -106,7 +106,7 @@ func (d *Device) Usage() Usage {
 func (d *Device) allocOrReclaim(kind driver.MemoryKind, bytes int, on *Stream) (m driver.Memory, err error) {
 	// Managed memory can be promised beyond what exists, and touching it then can hang the device.
 	if total := d.Identity().Memory; kind != driver.PinnedMemory && int64(bytes) > total {
-		return m, fmt.Errorf("%v has %d bytes in all: %w", d, total,
+		return m, fmt.Errorf("out of memory, of which the device has %d bytes in all: %w", total,
 			&driver.Error{Call: "cuMemAlloc", Code: driver.CodeOutOfMemory, Name: "CUDA_ERROR_OUT_OF_MEMORY"})
 	}
 	call := d.CallBlocking
