@@ -167,7 +167,7 @@ func TestMistakesInTasksThatVary(t *testing.T) {
 			require.ErrorContains(m, graph.Group(task).Check(), want)
 		}
 		for want, task := range map[string]*graph.Task{
-			"has given the scratch memory a length":     incrementTask(graph.Over(x), x),
+			"has given the scratch memory a length":               incrementTask(graph.Over(x), x),
 			"its range has the negative size -1":                  incrementTask(graph.NVar(&negative), buffer),
 			"the source has 3 elements, and the destination only": graph.UploadVar(buffer, &three),
 			"the length 2147483648 is too large for int32":        graph.Launch(gputest.Add, gputest.One, graph.Len[int32](graph.NVar(&huge)), uint32(1), buffer),
