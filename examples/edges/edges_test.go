@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -169,27 +170,30 @@ func TestBadFolders(t *testing.T) {
 	require.ErrorIs(t, edges(t.Context(), t, sim.New(), filepath.Join(dir, "absent"), false).err, os.ErrNotExist)
 }
 
+// In real time the simulator's kernels count as long, which delays replay for seconds. A quick machine has drawn all pictures by then.
 func TestSamplesAreReplayedAndAnInterruptLeavesNothing(t *testing.T) {
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	backend := sim.New(sim.Intercept(func(c sim.Call) error {
-		if c.Name == "cuGraphLaunch" {
-			interrupt()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, interrupt := context.WithCancel(t.Context())
+		defer interrupt()
+		backend := sim.New(sim.Intercept(func(c sim.Call) error {
+			if c.Name == "cuGraphLaunch" {
+				interrupt()
+			}
+			return nil
+		}))
+		files := map[string][]byte{}
+		for i := range 200 {
+			files[strings.Repeat("x", i)+".png"] = asPNG(t, image.NewGray(small))
 		}
-		return nil
-	}))
-	files := map[string][]byte{}
-	for i := range 200 {
-		files[strings.Repeat("x", i)+".png"] = asPNG(t, image.NewGray(small))
-	}
-	o := edges(ctx, t, backend, folder(t, files), false)
-	require.ErrorIs(t, o.err, errInterrupted)
-	assert.Empty(t, o.stderr)
-	assert.Zero(t, backend.Live())
-	require.NotEmpty(t, o.files(t))
-	for _, name := range o.files(t) {
-		o.drawing(t, strings.TrimSuffix(name, ".png")) // it is whole, and no temporary file
-	}
+		o := edges(ctx, t, backend, folder(t, files), false)
+		require.ErrorIs(t, o.err, errInterrupted)
+		assert.Empty(t, o.stderr)
+		assert.Zero(t, backend.Live())
+		require.NotEmpty(t, o.files(t))
+		for _, name := range o.files(t) {
+			o.drawing(t, strings.TrimSuffix(name, ".png")) // it is whole, and no temporary file
+		}
+	})
 }
 
 func TestWithoutInputItDrawsSamples(t *testing.T) {
