@@ -103,8 +103,8 @@ func (d *device) Caps() driver.Caps {
 	cooperative, _ := d.Attribute(driver.AttrCooperativeLaunch)
 	caps.Conditionals = d.version >= 12040 && d.addr[cuGraphAddNode] != 0 && d.addr[cuGraphConditionalHandleCreate] != 0
 	caps.EarlyLaunch, caps.OneLaunch = arch >= 90 && d.addr[cuGraphAddDependencies] != 0, arch >= 70 && cooperative != 0
-	// compute-sanitizer 2025.3 makes a long chain of programmatic launches in a loop's body fault, in plain CUDA C++ too.
-	caps.EarlyLaunch = caps.EarlyLaunch && os.Getenv("NV_SANITIZER_INJECTION_PORT_BASE") == ""
+	// compute-sanitizer sets this variable. Under its version 2025.3, the bodies of conditional nodes can fault or give wrong results.
+	caps.Conditionals = caps.Conditionals && os.Getenv("NV_SANITIZER_INJECTION_PORT_BASE") == ""
 	return caps
 }
 

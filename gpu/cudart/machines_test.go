@@ -15,6 +15,7 @@ import (
 	"github.com/braid/braid/gpu"
 	"github.com/braid/braid/gpu/cudart"
 	"github.com/braid/braid/graph"
+	"github.com/braid/braid/internal/driver"
 	"github.com/braid/braid/internal/gputest"
 	"github.com/braid/braid/sched"
 )
@@ -100,6 +101,16 @@ func TestPinnedMemoryStandsInWithoutConcurrentManagedAccess(t *testing.T) {
 		require.NoError(t, s.Run(t.Context(), graph.New().Then(graph.Prefetch(x, d)).Then(graph.Prefetch(x, nil))))
 		assert.Equal(t, managed, load(t, path).call("fakeManagedAllocations"))
 		require.NoError(t, x.Free())
+	}
+}
+
+func TestThereAreNoConditionalNodesUnderComputeSanitizer(t *testing.T) {
+	path := buildFake(t, "-DVERSION=13000")
+	for port, want := range map[string]bool{"": true, "49152": false} {
+		t.Setenv("NV_SANITIZER_INJECTION_PORT_BASE", port)
+		var caps driver.Caps
+		gputest.Open(t, driver.WithCaps(cudart.NewAt(path), func(c *driver.Caps) { caps = *c }))
+		assert.Equal(t, want, caps.Conditionals, "with the variable set to %q", port)
 	}
 }
 

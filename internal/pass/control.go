@@ -42,7 +42,7 @@ func decideOnDevice(g *ir.Graph) (*ir.Graph, error) {
 		case c.device == nil:
 			why = "it has no work for a device"
 		case c.tests && !c.device.Caps().Conditionals:
-			why = "the driver is older than CUDA 12.4"
+			why = "the driver is older than CUDA 12.4, or compute-sanitizer is running"
 		case made == maxControls:
 			why = fmt.Sprintf("the graph has more than %d such tasks", maxControls)
 		case ops+c.ops > maxGraphOps:
