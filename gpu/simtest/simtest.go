@@ -87,5 +87,6 @@ func launch(ctx context.Context, backend gpu.Backend, k *gpu.Kernel, dims gpu.Di
 		}
 		passed[i], results[i], downloads = on.access, on.result, append(downloads, on.download)
 	}
-	return results, s.Run(ctx, g.Add(graph.Launch(k, dims, passed...)).Add(downloads...))
+	// Inferred edges would let an input's download run beside a kernel that wrongly writes it.
+	return results, s.Run(ctx, graph.New().Then(g.Add(graph.Launch(k, dims, passed...))).Then(downloads...))
 }
