@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
-	github.com/braid/braid v0.0.0-20270101223702-036de3e7f9ad
+	github.com/braid/braid v0.0.0-20270101231345-51069f8b90a4
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0
 )
