@@ -170,7 +170,8 @@ func TestBadFolders(t *testing.T) {
 	require.ErrorIs(t, edges(t.Context(), t, sim.New(), filepath.Join(dir, "absent"), false).err, os.ErrNotExist)
 }
 
-// In real time the simulator's kernels count as long, which delays replay for seconds. A quick machine has drawn all pictures by then.
+// This runs in virtual time. In real time the simulator's kernels are slow enough to delay replay by five seconds, and a quick
+// machine would draw all pictures before the first replay could interrupt it.
 func TestSamplesAreReplayedAndAnInterruptLeavesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, interrupt := context.WithCancel(t.Context())
